@@ -1,0 +1,45 @@
+"""Denoise medical images by local low-rank approximation."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from lrframe.denoising import denoise as denoise
+    from lrframe.engine import Stage as Stage
+    from lrframe.errors import InputError as InputError
+    from lrframe.errors import LrframeError as LrframeError
+    from lrframe.errors import PluginError as PluginError
+    from lrframe.image import Image as Image
+    from lrframe.io import load as load
+    from lrframe.io import save as save
+    from lrframe.pipeline import Pipeline as Pipeline
+    from lrframe.registry import Registry as Registry
+    from lrframe.result import Result as Result
+
+# Names load on first use, so that `lrframe --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Image": "image",
+    "InputError": "errors",
+    "LrframeError": "errors",
+    "Pipeline": "pipeline",
+    "PluginError": "errors",
+    "Registry": "registry",
+    "Result": "result",
+    "Stage": "engine",
+    "denoise": "denoising",
+    "load": "io",
+    "save": "io",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lrframe' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lrframe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,137 @@
+"""The commands and their options. Each imports what it needs when it runs, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import lrframe
+from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_bar, say
+
+app = typer.Typer(
+    help="Denoise medical images by local low-rank approximation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
+
+
+def main() -> None:
+    app(prog_name="lrframe")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lrframe {lrframe.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    log_to_terminal()
+
+
+@app.command()
+@explained_failures()
+def denoise(
+    source: Annotated[Path, Argument(metavar="IN", help="A .nii, .nii.gz, .png, .tif or .npy file.")],
+    target: Annotated[Path, Argument(metavar="OUT", help="The file to write. Its ending sets the format.")],
+    pipeline: Annotated[str, Option(metavar="P", help="fast, default, best, another name, or a file.")] = "default",
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a pipeline key, as in stage.1.patch_size=5. Repeatable."),
+    ] = None,
+    sigma: Annotated[
+        str | None, Option(metavar="S", help="Noise level in the image's units, or a map file. Default: estimated.")
+    ] = None,
+    noise: Annotated[str | None, Option(metavar="N", help="auto (the default), gaussian or rician.")] = None,
+    mask: Annotated[Path | None, Option(metavar="M", help="Denoise only where this image is not zero.")] = None,
+    dtype: Annotated[
+        str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
+    ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")] = None,
+    overwrite: Overwrite = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Denoise an image, and write a record of the run beside the result."""
+    from lrframe.io import check_output
+    from lrframe.pipeline.overrides import parse_assignments
+
+    log_to_terminal(quiet)
+    overrides = parse_assignments(assignments or [])
+    chosen = lrframe.Pipeline.load(pipeline)
+    image = lrframe.load(source)
+    for given in (source, mask):
+        if given and given.exists() and target.exists() and target.samefile(given):
+            raise lrframe.InputError(f"{target}: is an input, which is never overwritten; choose another name")
+    check_output(image, target, dtype=dtype, overwrite=overwrite)
+    with progress_bar(quiet) as progress:
+        result = lrframe.denoise(
+            image,
+            pipeline=chosen,
+            sigma=_number_or_path(sigma),
+            noise=noise,
+            mask=mask,
+            overrides=overrides,
+            workers=workers,
+            progress=progress,
+        )
+    lrframe.save(result.image, target, dtype=dtype, overwrite=overwrite)
+    say(f"Wrote {target} ({result.noise}).")
+
+
+def _number_or_path(text: str | None) -> float | Path | None:
+    if text is None:
+        return None
+    try:
+        return float(text)
+    except ValueError:
+        if not Path(text).is_file():
+            raise lrframe.InputError(f"--sigma {text}: is neither a number, such as 12.5, nor a file") from None
+        return Path(text)
+
+
+@app.command()
+@explained_failures()
+def demo(
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write.")] = Path("lrframe-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a noisy phantom, denoise it, and write both with a before/after picture."""
+    from lrframe.demo import run_demo
+
+    with progress_bar(quiet=False) as progress:
+        summary = run_demo(folder, overwrite=overwrite, progress=progress)
+    print(summary)
+
+
+@app.command()
+@explained_failures()
+def plugins() -> None:
+    """List the installed plugins with their parameters, and any that failed to load."""
+    from lrframe.cli.listings import print_plugins
+    from lrframe.registry import installed
+
+    print_plugins(installed())
+
+
+@app.command()
+@explained_failures()
+def pipelines(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this pipeline's file.")] = None,
+) -> None:
+    """List the named pipelines, or print one to start your own from."""
+    from lrframe.cli.listings import print_pipelines
+    from lrframe.registry import PIPELINE, installed
+
+    if name is None:
+        print_pipelines(installed())
+    else:
+        print(installed().find(PIPELINE, name).target.read_text(encoding="utf-8-sig"), end="")

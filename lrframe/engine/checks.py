@@ -1,0 +1,70 @@
+"""Hold plugins to their contracts, so that a faulty one is named and cannot corrupt memory."""
+
+import functools
+
+import numpy as np
+
+from lrframe.arrays import Floats, Indices, Mask, Shape
+from lrframe.linalg import kernel
+from lrframe.plugin import Estimate, Groups, Search, Similarity, Solver
+
+
+def checked_matches(similarity: Similarity, search: Search) -> tuple[Indices, Indices]:
+    """Return the corners of each group, and how many of them it has."""
+    with similarity.blamed():
+        corners = np.asarray(similarity.match(search))
+    count = len(search.references)
+    if corners.ndim != 2 or len(corners) != count or corners.size == 0 or corners.dtype.kind not in "iu":
+        raise similarity.fault(
+            f"returned {corners.dtype} of shape {corners.shape}; expected integers of shape ({count}, group size)"
+        )
+    corners = np.require(corners, np.intp, ["C", "W"])
+    if not np.array_equal(corners[:, 0], search.references):
+        raise similarity.fault("returned a group that does not start with its reference")
+    sizes = np.empty(count, np.intp)
+    if not _count_members(corners, _corner_mask(search.corner_shape, search.guide.shape), sizes):
+        raise similarity.fault("returned a patch that lies outside the image, or one after a -1")
+    return corners, sizes
+
+
+def checked_estimate(solver: Solver, groups: Groups) -> tuple[Floats, Floats]:
+    """Return the solved patches and their ranks, which are NaN if the solver gives none."""
+    with solver.blamed():
+        answer = solver.solve(groups)
+        estimate = answer if isinstance(answer, Estimate) else Estimate(answer)
+        patches, count = np.asarray(estimate.patches), len(groups.patches)
+        if patches.shape not in (groups.patches.shape, groups.matrices.shape) or patches.dtype.kind not in "fiu":
+            raise solver.fault(
+                f"returned {patches.dtype} of shape {patches.shape}; expected floats of shape {groups.patches.shape}"
+            )
+        ranks = np.asarray(np.full(count, np.nan) if estimate.rank is None else estimate.rank, np.float32)
+    if estimate.rank is not None and (ranks.shape != (count,) or not 0 <= ranks.min() <= ranks.max() < np.inf):
+        raise solver.fault(f"returned ranks that are not {count} finite numbers of at least 0")
+    return np.require(patches, np.float32, ["C", "W"]), ranks
+
+
+def check_finite(solver: Solver, sums: Floats) -> None:
+    """Check a tile's blended patches: any NaN from the solver ends up in them."""
+    if not np.isfinite(sums).all():
+        raise solver.fault("returned NaN or infinite values")
+
+
+@functools.lru_cache(maxsize=64)
+def _corner_mask(corner_shape: Shape, shape: Shape) -> Mask:
+    allowed = np.zeros(shape, bool)
+    allowed[tuple(map(slice, corner_shape))] = True
+    return allowed.ravel()
+
+
+@kernel
+def _count_members(corners: Indices, allowed: Mask, sizes: Indices) -> bool:
+    for group in range(len(corners)):
+        size = corners.shape[1]
+        while corners[group, size - 1] == -1:
+            size -= 1
+        for member in range(size):
+            corner = corners[group, member]
+            if not (0 <= corner < len(allowed) and allowed[corner]):
+                return False
+        sizes[group] = size
+    return True

@@ -1,0 +1,68 @@
+"""Stand in for voxels that hold no data, so that patches across their border behave like any other."""
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats, Mask
+from lrframe.linalg import kernel
+
+_WAITING, _QUEUED, _FILLED = 0, 1, 2
+# A prime, so that the noise does not repeat in step with rows or slices.
+_NOISE_LENGTH = 65_537
+
+
+def fill_unusable(volume: Floats, usable: Mask, depth: int) -> None:
+    """Continue the usable voxels smoothly for `depth` voxels outwards, and add unit noise.
+
+    Without the noise, matching would prefer the made-up patches to the real ones.
+    """
+    shape = (1,) * (3 - volume.ndim) + volume.shape
+    np.copyto(volume, 0, where=~usable)
+    state = (usable * np.uint8(_FILLED)).reshape(shape)
+    queue = np.empty(volume.size - np.count_nonzero(usable), np.intp)
+    noise = np.random.default_rng(0).standard_normal(_NOISE_LENGTH, np.float32)
+    _grow(volume.reshape(shape), state, queue, depth, noise)
+
+
+@kernel
+def _grow(volume: Floats, state: Array, queue: Array, depth: int, noise: Floats) -> None:
+    """Fill layer after layer, giving each voxel the mean of its filled neighbours."""
+    slices, rows, columns = volume.shape
+    end = 0
+    for z in range(slices):
+        for y in range(rows):
+            for x in range(columns):
+                if state[z, y, x] == _WAITING and (
+                    state[max(z - 1, 0), y, x] == _FILLED
+                    or state[min(z + 1, slices - 1), y, x] == _FILLED
+                    or state[z, max(y - 1, 0), x] == _FILLED
+                    or state[z, min(y + 1, rows - 1), x] == _FILLED
+                    or state[z, y, max(x - 1, 0)] == _FILLED
+                    or state[z, y, min(x + 1, columns - 1)] == _FILLED
+                ):
+                    state[z, y, x] = _QUEUED
+                    queue[end] = (z * rows + y) * columns + x
+                    end += 1
+    flat_volume, flat_state = volume.reshape(volume.size), state.reshape(state.size)
+    start = 0
+    for _ in range(depth):
+        stop = end
+        for voxel in queue[start:stop]:
+            z, y, x = voxel // (rows * columns), voxel // columns % rows, voxel % columns
+            total, count = 0.0, 0
+            for near_z in range(max(z - 1, 0), min(z + 2, slices)):
+                for near_y in range(max(y - 1, 0), min(y + 2, rows)):
+                    row = (near_z * rows + near_y) * columns
+                    for near in range(row + max(x - 1, 0), row + min(x + 2, columns)):
+                        if flat_state[near] == _FILLED:
+                            total += flat_volume[near]
+                            count += 1
+                        elif flat_state[near] == _WAITING:
+                            flat_state[near] = _QUEUED
+                            queue[end] = near
+                            end += 1
+            flat_volume[voxel] = total / count
+        for voxel in queue[start:stop]:
+            flat_state[voxel] = _FILLED
+        start = stop
+    for voxel in queue[:start]:
+        flat_volume[voxel] += noise[voxel % len(noise)]

@@ -1,0 +1,45 @@
+"""Separable filters on tiles."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lrframe.arrays import Floats
+from lrframe.linalg import LANES, kernel, load, store
+
+
+def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:
+    """Spread each voxel over the box that starts at it, with one set of taps for each axis.
+
+    The array is treated as flat, so what passes the end of a row lands at the start of the next.
+    """
+    strides = [math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim)]
+    lead = max(stride * (len(weights) - 1) for stride, weights in zip(strides, taps, strict=True))
+    padded = np.zeros(lead + values.size + LANES, np.float32)
+    padded[lead : lead + values.size] = values.ravel()
+    for stride, weights in zip(strides, taps, strict=True):
+        _convolve_in_place(padded, lead, weights, stride)
+    return padded[lead : lead + values.size].reshape(values.shape)
+
+
+def blurred_window(image: Floats, window: tuple[slice, ...], widths: Sequence[float], radius: int) -> Floats:
+    """Return a part of an image under a Gaussian, with the image's edge voxels repeated beyond it."""
+    wanted = [(part.start - radius, part.stop + radius) for part in window]
+    values = image[tuple(slice(max(low, 0), high) for low, high in wanted)]
+    missing = [(max(-low, 0), max(high - length, 0)) for (low, high), length in zip(wanted, image.shape, strict=True)]
+    if any(map(any, missing)):
+        values = np.pad(values, missing, mode="edge")
+    bells = [np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2) for width in widths]
+    smooth = convolve(values, [(bell / bell.sum()).astype(np.float32) for bell in bells])
+    return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * image.ndim])
+
+
+@kernel
+def _convolve_in_place(values: Floats, lead: int, taps: Floats, stride: int) -> None:
+    # Going backwards, each output reads only values that have not been replaced yet.
+    for start in range(lead + (len(values) - lead - LANES) // LANES * LANES, lead - 1, -LANES):
+        total = load(values, start) * taps[0]
+        for tap in range(1, len(taps)):
+            total += load(values, start - tap * stride) * taps[tap]
+        store(values, start, total)

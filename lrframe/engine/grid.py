@@ -1,0 +1,59 @@
+"""An image's voxel grid: the order in which the engine takes its axes, and boxes that suit it."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lrframe.arrays import Array, Shape
+
+# Boxes go only part of the way to being cubes in millimetres: thick slices are smoother than their spacing says.
+_ANISOTROPY = 0.6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The spatial shape and voxel size of an image."""
+
+    shape: Shape
+    voxel_size: tuple[float, ...]
+
+    @functools.cached_property
+    def axes(self) -> Shape:
+        """The axes that the engine works on, in its order.
+
+        A single slice is 2-D. The finest, longest axis goes last, where the kernels read whole rows.
+        """
+        finest = min(self.voxel_size)
+        ordered = sorted(
+            range(len(self.shape)),
+            key=lambda axis: (self.shape[axis] > 1, -round(self.voxel_size[axis] / finest), min(self.shape[axis], 32)),
+        )
+        return tuple(ordered[-max(2, sum(length > 1 for length in self.shape)) :])
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.axes)
+
+    def arrange(self, per_axis: Sequence[int]) -> Shape:
+        """Put one value for each image axis in the engine's order."""
+        return tuple(per_axis[axis] for axis in self.axes)
+
+    def view(self, volume: Array) -> Array:
+        """View a volume on this grid with the engine's axes."""
+        single = tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
+        return volume.transpose(single + self.axes)[(0,) * len(single)]
+
+    def box(self, side: int, limits: Sequence[int], *, growth: int = 1) -> list[int]:
+        """Shape a box with about as many voxels as a cube of `side`, to the voxel size and within `limits`.
+
+        Sides start at 1 and go up by `growth`.
+        """
+        sides, target = [1] * len(self.shape), side**self.dimensions
+        while open_axes := [axis for axis in reversed(self.axes) if sides[axis] < limits[axis]]:
+            axis = min(open_axes, key=lambda axis: (sides[axis] + growth / 2) * self.voxel_size[axis] ** _ANISOTROPY)
+            size = math.prod(sides)
+            if size * (size // sides[axis] * (sides[axis] + growth)) > target**2:
+                break
+            sides[axis] += growth
+        return sides

@@ -1,0 +1,69 @@
+"""Copy patches out of a tile, and add them back."""
+
+import functools
+
+import numpy as np
+
+from lrframe.arrays import Floats, Indices, Shape
+from lrframe.linalg import aligned_empty, kernel, load_first, store_first
+from lrframe.plugin import box_offsets
+
+_RUN = 8
+
+
+def gather(window: Floats, corners: Indices, patch: Shape, scales: Floats) -> Floats:
+    """Return (groups, patches, *patch) from a window, with each group multiplied by its scale."""
+    patches = aligned_empty(*corners.shape, *patch)
+    _gather(window.ravel(), corners, *_runs(patch, window.shape), scales, patches.ravel())
+    return patches
+
+
+def scatter(patches: Floats, corners: Indices, taper: Floats, weights: Floats, sums: Floats) -> None:
+    """Add each patch to `sums`, times the taper and its group's weight."""
+    _scatter(patches.ravel(), corners, *_runs(taper.shape, sums.shape), taper.ravel(), weights, sums.ravel())
+
+
+@kernel
+def add_at_corners(corners: Indices, weights: Floats, totals: Floats) -> None:
+    """Add each group's weight to the flat array `totals`, at each of its corners."""
+    for group in range(len(corners)):
+        for corner in corners[group]:
+            totals[corner] += weights[group]
+
+
+@functools.lru_cache(maxsize=256)
+def _runs(patch: Shape, shape: Shape) -> tuple[Indices, Indices]:
+    """Cut a patch's rows into runs that fit one vector, and return their offsets and lengths."""
+    starts = np.arange(0, patch[-1], _RUN)
+    rows = box_offsets((*patch[:-1], 1), shape)
+    return (rows[:, None] + starts).ravel(), np.tile(np.minimum(patch[-1] - starts, _RUN), len(rows))
+
+
+@kernel
+def _gather(window: Floats, corners: Indices, offsets: Indices, lengths: Indices, scales: Floats, out: Floats) -> None:
+    members, voxels = corners.shape[1], lengths.sum()
+    for group in range(len(corners)):
+        scale, start = scales[group], group * members * voxels
+        for run in range(len(offsets)):
+            offset, length = offsets[run], lengths[run]
+            for member in range(members):
+                values = load_first(window, corners[group, member] + offset, length, _RUN)
+                store_first(out, start + member * voxels, length, values * scale)
+            start += length
+
+
+@kernel
+def _scatter(
+    patches: Floats, corners: Indices, offsets: Indices, lengths: Indices, taper: Floats, weights: Floats, sums: Floats
+) -> None:
+    position = 0
+    for group in range(len(corners)):
+        weight = weights[group]
+        for corner in corners[group]:
+            within = 0
+            for run in range(len(offsets)):
+                target, length = corner + offsets[run], lengths[run]
+                values = load_first(patches, position + within, length, _RUN) * load_first(taper, within, length, _RUN)
+                store_first(sums, target, length, load_first(sums, target, length, _RUN) + values * weight)
+                within += length
+            position += within

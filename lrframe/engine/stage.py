@@ -1,0 +1,115 @@
+"""The settings of one stage, and how they fit an image."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import InstanceOf, model_validator
+
+from lrframe.arrays import Shape
+from lrframe.engine.grid import Grid
+from lrframe.errors import InputError
+from lrframe.plugin import Similarity, Solver
+from lrframe.settings import Extent, PatchExtent, Settings, parameter
+
+MAX_PATCH_VOXELS = 4096
+_DEFAULT_PATCH_SIZE = {2: 7, 3: 4}
+_DEFAULT_SEARCH_RADIUS = {2: 15, 3: 4}
+
+
+class Condition(Settings):
+    """The images on which a stage runs."""
+
+    dimensions: Literal[2, 3] | None = parameter(None, "Spatial axes longer than one voxel.")
+
+    def holds(self, grid: Grid) -> bool:
+        return self.dimensions in (None, grid.dimensions)
+
+
+class Stage(Settings):
+    """One round of matching, solving and blending. Later stages see its result as their pilot."""
+
+    when: InstanceOf[Condition] | None = parameter(None, "Run only on some images, as in { dimensions = 2 }.")
+    patch_size: PatchExtent = parameter(None, "Side of a patch in voxels. Default: 4 in 3-D, 7 in 2-D.", search=(3, 9))
+    step: PatchExtent = parameter(
+        None, "Distance between reference patches. Default: 3 for patches over 3, else 2 or 1.", search=(2, 5)
+    )
+    similarity: InstanceOf[Similarity]
+    solver: InstanceOf[Solver]
+    blur: float = parameter(
+        0.6, "With no pilot yet, match on the image under a Gaussian of this many voxels.", ge=0, le=4, search=(0, 1)
+    )
+    iterations: int = parameter(1, "Times to run, each with the last result as its pilot.", ge=1, le=100)
+    feedback: float = parameter(
+        1.0, "Denoise the pilot plus this share of what it removed; 1 is the noisy image.", ge=0, le=1, search=(0.1, 1)
+    )
+    noise_scale: float = parameter(
+        1.0, "Given a pilot, the factor on the noise thought to be left.", gt=0, le=10, search=(0.3, 1.2)
+    )
+    mix: float = parameter(1.0, "Share of this stage's result in its average with the pilot.", gt=0, le=2)
+    taper: float = parameter(0.5, "How much less a patch's rim counts in the blend than its centre.", ge=0, le=1)
+    rank_weight: float = parameter(1.0, "A group counts in the blend as (1 + rank) to minus this power.", ge=0, le=4)
+
+    @model_validator(mode="after")
+    def _leave_no_gaps(self) -> Self:
+        if isinstance(self.step, int) and isinstance(self.patch_size, int) and self.step > self.patch_size:
+            raise ValueError(f"step = {self.step} would leave gaps between patches of size {self.patch_size}")
+        return self
+
+    def layout(self, grid: Grid) -> "Layout":
+        """Work out this stage's sizes along each axis of an image."""
+        size = self.patch_size or _DEFAULT_PATCH_SIZE[grid.dimensions]
+        if isinstance(size, int):
+            patch = grid.box(size, grid.shape)
+        else:
+            patch = list(map(min, _per_axis("patch_size", size, grid), grid.shape))
+        if math.prod(patch) > MAX_PATCH_VOXELS:
+            raise InputError(f"patch_size = {size} gives {math.prod(patch)} voxels; the limit is {MAX_PATCH_VOXELS}")
+        corners = [length - side + 1 for length, side in zip(grid.shape, patch, strict=True)]
+        radius: Extent = self.similarity.search_radius
+        radius = _DEFAULT_SEARCH_RADIUS[grid.dimensions] if radius is None else radius
+        if isinstance(radius, int):
+            radius = [width // 2 for width in grid.box(2 * radius + 1, corners, growth=2)]
+        return Layout(patch, self._steps(size, patch, grid), _per_axis("search_radius", radius, grid))
+
+    def _steps(self, size: int | list[int], patch: list[int], grid: Grid) -> list[int]:
+        step = self.step or max(1, min(3, (size if isinstance(size, int) else max(size)) - 1))
+        if isinstance(step, list):
+            steps = _per_axis("step", step, grid)
+        elif isinstance(size, int):
+            steps = [max(1, round(side * step / size)) for side in patch]
+        else:
+            steps = [step] * len(patch)
+        return list(map(min, steps, patch))
+
+    def resolved(self, grid: Grid) -> Self:
+        """Return the stage as it runs on an image, with every size spelt out."""
+        layout = self.layout(grid)
+        similarity = self.similarity.replace(search_radius=layout.radius)
+        return self.replace(when=None, patch_size=layout.patch, step=layout.step, similarity=similarity)
+
+    def halo(self, grid: Grid) -> Shape:
+        """Return how far, along each axis, a voxel's result can depend on this stage's input."""
+        layout = self.layout(grid)
+        # A window moved inwards at a border spans twice its radius, and any patch in it may hold the voxel.
+        reach = [2 * radius + side - 1 for radius, side in zip(layout.radius, layout.patch, strict=True)]
+        return tuple(self.iterations * length + self.blur_radius for length in reach)
+
+    @property
+    def blur_radius(self) -> int:
+        return math.ceil(2 * self.blur)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A stage's sizes in voxels, along each of the image's axes."""
+
+    patch: list[int]
+    step: list[int]
+    radius: list[int]
+
+
+def _per_axis(key: str, sizes: list[int], grid: Grid) -> list[int]:
+    if len(sizes) != len(grid.shape):
+        raise InputError(f"{key} = {sizes} has {len(sizes)} entries, but the image has {len(grid.shape)} spatial axes")
+    return sizes

@@ -1,0 +1,133 @@
+"""One pass of a stage over a volume: match, gather, solve and blend, tile by tile."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lrframe.arrays import Floats, Indices, Mask
+from lrframe.engine.checks import check_finite, checked_estimate, checked_matches
+from lrframe.engine.filters import blurred_window, convolve
+from lrframe.engine.grid import Grid
+from lrframe.engine.patches import add_at_corners, gather, scatter
+from lrframe.engine.stage import Stage
+from lrframe.engine.threads import Workers
+from lrframe.engine.tiles import Tile, make_tiles, reference_places
+from lrframe.plugin import Groups, Search
+
+_BATCH_VALUES = 2**19
+_BATCH_MULTIPLE = 32
+_LEAST_NOISE_LEFT = 0.02
+
+
+class _Blend(NamedTuple):
+    """What one tile adds to the image."""
+
+    sums: Floats
+    weights: Floats
+    ranks: Floats
+
+
+class Sweep:
+    """A stage laid over a grid. Volumes here have the engine's axes and unit noise."""
+
+    def __init__(self, stage: Stage, grid: Grid, workers: Workers) -> None:
+        layout = stage.layout(grid)
+        self.stage = stage
+        self.patch = grid.arrange(layout.patch)
+        self._radius = grid.arrange(layout.radius)
+        self.places = reference_places(grid.arrange(grid.shape), self.patch, grid.arrange(layout.step))
+        self.tiles = make_tiles(self.places, self.patch, self._radius)
+        self._workers = workers
+        self._tapers = [_taper(side, stage.taper) for side in self.patch]
+        self._patch_taper = functools.reduce(np.multiply.outer, self._tapers)
+        sizes = [grid.voxel_size[axis] for axis in grid.axes]
+        self._blur_widths = [stage.blur * math.sqrt(min(sizes) / size) for size in sizes]
+
+    def run(
+        self, noisy: Floats, pilot: Floats | None, usable: Mask | None, advance: Callable[[], None]
+    ) -> tuple[Floats, Floats]:
+        """Return the new estimate, and the rank at each reference. Call `advance` after each tile."""
+        sums, weights = np.zeros_like(noisy), np.zeros_like(noisy)
+        ranks = np.zeros([len(along_axis) for along_axis in self.places], np.float32)
+        blends = self._workers.map(lambda tile: self._blend_tile(tile, noisy, pilot, usable), self.tiles)
+        for tile, blend in zip(self.tiles, blends, strict=True):
+            if blend is not None:
+                sums[tile.window] += blend.sums
+                weights[tile.window] += blend.weights
+                ranks[tile.cells] = blend.ranks
+            advance()
+        if usable is not None:
+            untouched = weights == 0
+            sums[untouched], weights[untouched] = noisy[untouched], 1
+        sums /= weights
+        if pilot is not None and self.stage.mix != 1:
+            sums -= pilot
+            sums *= self.stage.mix
+            sums += pilot
+        return sums, ranks
+
+    def _blend_tile(self, tile: Tile, noisy: Floats, pilot: Floats | None, usable: Mask | None) -> _Blend | None:
+        references = tile.references()
+        wanted = np.arange(len(references))
+        if usable is not None:
+            wanted = np.flatnonzero(self._patch_means(usable[tile.window].astype(np.float32), references))
+            if not len(wanted):
+                return None
+        source, guide, levels = self._inputs(tile, noisy, pilot, references[wanted])
+        search = Search(guide, references[wanted], self.patch, self._radius)
+        corners, sizes = checked_matches(self.stage.similarity, search)
+
+        solver = self.stage.solver
+        sums, corner_weights = np.zeros_like(source), np.zeros_like(source)
+        ranks = np.zeros(len(references), np.float32)
+        for batch, size in self._batches(sizes):
+            self._workers.check_running()
+            members, scales = np.ascontiguousarray(corners[batch, :size]), 1 / levels[batch]
+            groups = Groups(
+                gather(source, members, self.patch, scales),
+                gather(guide, members, self.patch, scales) if solver.needs_pilot else None,
+            )
+            patches, rank = checked_estimate(solver, groups)
+            weights = (1 + np.fmax(rank, 0)) ** -self.stage.rank_weight
+            scatter(patches, members, self._patch_taper, weights * levels[batch], sums)
+            add_at_corners(members, weights, corner_weights.ravel())
+            ranks[wanted[batch]] = rank
+        check_finite(solver, sums)
+        return _Blend(sums, convolve(corner_weights, self._tapers), ranks.reshape([len(p) for p in tile.places]))
+
+    def _inputs(
+        self, tile: Tile, noisy: Floats, pilot: Floats | None, references: Indices
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the tile to denoise, the tile to match on, and the noise level in each reference's group."""
+        stage, source = self.stage, noisy[tile.window].copy()
+        levels = np.ones(len(references), np.float32)
+        if pilot is None:
+            if stage.blur == 0:
+                return source, source, levels
+            return source, blurred_window(noisy, tile.window, self._blur_widths, stage.blur_radius), levels
+        guide = pilot[tile.window].copy()
+        if stage.feedback < 1:
+            removed = (source - guide) * (1 - stage.feedback)
+            source -= removed
+            levels = np.sqrt(np.abs(1 - self._patch_means(np.square(removed), references)))
+        return source, guide, np.maximum(levels * stage.noise_scale, _LEAST_NOISE_LEFT)
+
+    def _patch_means(self, window: Floats, corners: Indices) -> Floats:
+        patches = gather(window, corners.reshape(-1, 1), self.patch, np.ones(len(corners), np.float32))
+        return patches.reshape(len(corners), -1).mean(axis=1)
+
+    def _batches(self, sizes: Indices) -> Iterator[tuple[Indices, int]]:
+        """Yield which groups go together, and their common size."""
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
+            alike = np.flatnonzero(sizes == size)
+            length = max(1, _BATCH_VALUES // (size * self._patch_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
+            for first in range(0, len(alike), length):
+                yield alike[first : first + length], size
+
+
+def _taper(side: int, strength: float) -> Floats:
+    """Return a bell over one side of a patch: flat at strength 0, a squared cosine at 1."""
+    return (np.cos(np.pi * ((np.arange(side) + 0.5) / side - 0.5)) ** (2 * strength)).astype(np.float32)

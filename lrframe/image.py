@@ -1,0 +1,82 @@
+"""An image in memory: values in physical units, with their geometry."""
+
+import dataclasses
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lrframe.arrays import Array, Shape
+from lrframe.errors import InputError
+
+SPATIAL_AXES = "xyz"
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What a file held beside its values, kept so that saving can put it back."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    """The type in which values were stored."""
+    has_geometry: bool = False
+    """Whether the file placed the image in space."""
+    details: Any = None
+    """Known only to the format that read it."""
+    sidecars: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The contents of companion files, by extension."""
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Values, geometry and the meaning of each axis."""
+
+    data: Array = field(repr=False)
+    affine: Array = field(default_factory=lambda: np.eye(4))
+    """4 x 4, from indices along the spatial axes to RAS millimetres."""
+    axes: str = ""
+    """A letter for each axis: x, y and z for space, t for a series, c for colour. Default: space, then series."""
+    source: Source | None = field(default=None, repr=False)
+    record: str | None = field(default=None, repr=False)
+    """How the image was made, as the text of a pipeline file. It is saved beside the image."""
+
+    def __post_init__(self) -> None:
+        data = np.asarray(self.data)
+        if data.dtype.kind not in "biufc" or data.ndim < 2 or data.size == 0:
+            raise InputError(f"an image needs numbers along two or more axes; got {data.dtype} of shape {data.shape}")
+        axes = self.axes or (SPATIAL_AXES + "t" * data.ndim)[: data.ndim]
+        if len(axes) != data.ndim or not re.fullmatch("xyz?", "".join(sorted(re.sub("[tc]", "", axes)))):
+            raise InputError(
+                f"axes = {axes!r} does not describe shape {data.shape}: give a letter for each axis, "
+                "with x, y and perhaps z once each, t for a series and c for colour"
+            )
+        if np.shape(self.affine) != (4, 4):
+            raise InputError(f"the affine should be 4 x 4, not of shape {np.shape(self.affine)}")
+        for name, value in {"data": data, "axes": axes, "affine": np.asarray(self.affine, float)}.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def spatial_axes(self) -> Shape:
+        return tuple(axis for axis, letter in enumerate(self.axes) if letter in SPATIAL_AXES)
+
+    @property
+    def spatial_shape(self) -> Shape:
+        return tuple(self.data.shape[axis] for axis in self.spatial_axes)
+
+    @property
+    def voxel_size(self) -> tuple[float, ...]:
+        """The spacing along each spatial axis. Cubic if the affine gives none."""
+        sizes = np.linalg.norm(self.affine[:3, : len(self.spatial_axes)], axis=0)
+        return tuple(sizes.tolist()) if np.all((sizes > 0) & np.isfinite(sizes)) else (1.0,) * len(sizes)
+
+    def space_last(self, values: Array) -> Array:
+        """View an array shaped like `data` with its spatial axes last."""
+        return np.moveaxis(values, self.spatial_axes, range(-len(self.spatial_axes), 0))
+
+    def with_data(self, data: Array, *, record: str | None = None) -> "Image":
+        """Return other values with the same geometry and header."""
+        if np.shape(data) != self.data.shape:
+            raise InputError(f"values of shape {np.shape(data)} do not fit an image of shape {self.data.shape}")
+        return dataclasses.replace(self, data=data, record=record)

@@ -1,0 +1,78 @@
+"""Check what a caller passes to `denoise`, and bring it to one form."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lrframe.arrays import Array, Mask, Shape
+from lrframe.errors import InputError
+from lrframe.image import Image
+from lrframe.io import load
+
+ImageLike: TypeAlias = Image | Array | str | os.PathLike[str]
+
+_GRID_TOLERANCE = 0.05
+"""In voxels: well above the rounding in headers, well below a real shift."""
+
+
+def as_image(image: ImageLike, axes: str | None, voxel_size: Sequence[float] | None) -> Image:
+    if isinstance(image, str | os.PathLike):
+        image = load(image)
+    elif np.ma.isMaskedArray(image):
+        raise InputError("the image is a masked array; pass its data, and the voxels to denoise as mask=")
+    if not isinstance(image, Image):
+        image = Image(image, axes=axes or "")
+    elif axes:
+        image = dataclasses.replace(image, axes=axes)
+    if voxel_size is None:
+        return image
+    sizes = np.asarray(voxel_size, float)
+    if sizes.shape != (len(image.spatial_axes),) or not np.all((sizes > 0) & np.isfinite(sizes)):
+        raise InputError(f"voxel_size = {voxel_size}: should be {len(image.spatial_axes)} positive numbers")
+    affine = image.affine.copy()
+    affine[:, : len(sizes)] *= sizes / image.voxel_size
+    return dataclasses.replace(image, affine=affine)
+
+
+def as_mask(mask: ImageLike, image: Image) -> Mask:
+    values = _on_grid(mask, image, "mask")
+    return (values != 0) & ~np.isnan(values)
+
+
+def as_sigma_map(sigma: ImageLike, image: Image) -> Array:
+    values = _on_grid(sigma, image, "sigma map")
+    if values.dtype.kind == "c" or np.any(values[np.isfinite(values)] < 0):
+        raise InputError("the sigma map holds negative or complex values")
+    return values.astype(np.float32)
+
+
+def _on_grid(given: Any, image: Image, role: str) -> Array:
+    """Return a mask or map with the image's spatial shape."""
+    if isinstance(given, str | os.PathLike):
+        given = load(given)
+    values = given.data if isinstance(given, Image) else np.asarray(given)
+    shape = image.spatial_shape
+    if values.dtype.kind not in "biufc" or _without_trailing_ones(values.shape) != _without_trailing_ones(shape):
+        raise InputError(f"the {role} has shape {values.shape}, but the image's grid is {shape}; resample it first")
+    if isinstance(given, Image) and _has_geometry(given) and _has_geometry(image):
+        corners = np.indices((2, 2, 2)).reshape(3, -1).T * np.subtract((*shape, 1)[:3], 1)
+        difference = given.affine - image.affine
+        distance = np.linalg.norm(corners @ difference[:3, :3].T + difference[:3, 3], axis=1).max()
+        if not distance <= _GRID_TOLERANCE * min(image.voxel_size):
+            raise InputError(
+                f"the {role} is on another grid: its affine puts voxels up to {distance:.3g} mm from the image's; "
+                "resample it first"
+            )
+    return values.reshape(shape)
+
+
+def _without_trailing_ones(shape: Shape) -> Shape:
+    return _without_trailing_ones(shape[:-1]) if shape[-1:] == (1,) else shape
+
+
+def _has_geometry(image: Image) -> bool:
+    """Bare arrays and pictures have the identity as their affine only for want of one."""
+    return not np.array_equal(image.affine, np.eye(4)) or (image.source is not None and image.source.has_geometry)

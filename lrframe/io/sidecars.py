@@ -1,0 +1,53 @@
+"""The .json, .bval and .bvec files that travel with a scan."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from lrframe.errors import InputError
+
+SIDECAR_SUFFIXES = (".json", ".bval", ".bvec")
+MAX_BYTES = 2**26
+
+_log = logging.getLogger(__name__)
+# What converters copy from DICOM headers when told not to anonymise.
+_IDENTIFYING_KEY = re.compile(
+    r"(Other)?Patient(?!Position|Orientation|Weight|Size).*|.*Physician.*|Operator.*|Accession.*|StudyID"
+    r"|(Study|Series|SOP|MediaStorageSOP)InstanceUID|(Acquisition|Study|Series|Content)Date(Time)?",
+    re.IGNORECASE,
+)
+
+
+def read_sidecars(folder: Path, stem: str) -> dict[str, bytes]:
+    sidecars = {}
+    for suffix in SIDECAR_SUFFIXES:
+        paths = (folder / (stem + spelling) for spelling in (suffix, suffix.upper()))
+        if path := next(filter(Path.is_file, paths), None):
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"{path}: is over 64 MiB, too large for a sidecar")
+            try:
+                sidecars[suffix] = path.read_bytes()
+                if suffix == ".json":
+                    json.loads(sidecars[suffix], strict=False)
+            except OSError as error:
+                raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{path}: is not valid JSON ({error}); mend it or move it away") from error
+    return sidecars
+
+
+def without_identifiers(content: bytes) -> bytes:
+    """Return a JSON sidecar as it is or, if it identifies the patient, without the keys that do."""
+    dropped: set[str] = set()
+
+    def keep_others(table: dict[str, Any]) -> dict[str, Any]:
+        dropped.update(filter(_IDENTIFYING_KEY.fullmatch, table))
+        return {key: value for key, value in table.items() if key not in dropped}
+
+    document = json.loads(content, object_hook=keep_others, strict=False)
+    if not dropped:
+        return content
+    _log.info("The copy of the .json sidecar leaves out %s.", ", ".join(sorted(dropped)))
+    return json.dumps(document, indent=2).encode() + b"\n"

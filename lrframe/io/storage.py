@@ -1,0 +1,73 @@
+"""Convert between stored numbers and physical values."""
+
+import logging
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lrframe.arrays import Array, Shape
+from lrframe.errors import InputError, suggest
+from lrframe.image import Image
+from lrframe.memory import require_memory
+
+_log = logging.getLogger(__name__)
+_TYPES = ["float32", "float64", "complex64", "complex128", "uint8", "int8", "uint16", "int16", "uint32", "int32"]
+
+
+def check_fits(shape: Shape, dtype: np.dtype) -> None:
+    """Refuse a header that claims more than memory holds, before anything is allocated."""
+    size = np.prod(shape, dtype=float) * (dtype.itemsize + _physical_type(dtype).itemsize)
+    require_memory(size, f"the header claims {' x '.join(map(str, shape))} values, which")
+
+
+def to_physical(stored: Array, slope: float = 1.0, intercept: float = 0.0) -> Array:
+    """Return floats wide enough for every stored value."""
+    if stored.dtype.kind not in "biufc":
+        raise InputError(f"holds {stored.dtype} values, not plain numbers")
+    physical = _physical_type(stored.dtype)
+    if (slope, intercept) != (1, 0):
+        stored = stored * np.float64(slope)
+        stored += intercept
+    return stored.astype(physical, copy=False)
+
+
+def _physical_type(stored: np.dtype) -> np.dtype:
+    return np.promote_types(stored, np.float32) if stored.kind in "biufc" else stored
+
+
+def storage_type(image: Image, wanted: DTypeLike | None) -> np.dtype | None:
+    """Check that a type that the user asked for can hold the image."""
+    if wanted is None:
+        return None
+    try:
+        dtype = np.dtype(wanted)
+    except TypeError:
+        dtype = None
+    if dtype is None or dtype.name not in _TYPES:
+        raise InputError(f"cannot store values as {wanted}; {suggest(wanted, _TYPES)}")
+    if image.data.dtype.kind == "c" and dtype.kind != "c":
+        raise InputError(f"complex values cannot be stored as {dtype}")
+    if dtype.kind in "iu" and not np.isfinite(image.data).all():
+        raise InputError(f"NaN and infinite values cannot be stored as {dtype}; use float32")
+    return np.dtype(dtype.name)
+
+
+def float_type(image: Image, wanted: np.dtype | None) -> np.dtype:
+    """Return the type asked for, or else single precision."""
+    default = np.complex64 if image.data.dtype.kind == "c" else np.float32
+    return np.dtype(default) if wanted is None else wanted
+
+
+def to_stored(values: Array, dtype: np.dtype) -> Array:
+    """Convert with rounding. What does not fit an integer type is clipped and counted, never wrapped."""
+    if dtype.kind not in "iu":
+        try:
+            with np.errstate(over="raise"):
+                return values.astype(dtype, copy=False)
+        except FloatingPointError:
+            raise InputError(f"some values are too large for {dtype}; use float64") from None
+    limits = np.iinfo(dtype)
+    rounded = np.rint(values, dtype=np.promote_types(_physical_type(values.dtype), _physical_type(dtype)))
+    if count := np.count_nonzero((rounded < limits.min) | (rounded > limits.max)):
+        _log.warning("%d values lie outside the range of %s and were clipped to it.", count, dtype)
+    return np.clip(rounded, limits.min, limits.max, out=rounded).astype(dtype)

@@ -1,0 +1,26 @@
+"""Batched small-matrix kernels, and the parts to write more. Public, so that any plugin can be as fast as ours."""
+
+from lrframe.linalg.compiler import inline, kernel, subroutine
+from lrframe.linalg.lanes import LANES, any_lane, count_lanes, where
+from lrframe.linalg.memory import aligned_empty, append_lanes, lanes_view, load, load_first, store, store_first
+from lrframe.linalg.ridge import ridge_filter
+from lrframe.linalg.spectral import shrink
+
+__all__ = [
+    "LANES",
+    "aligned_empty",
+    "any_lane",
+    "append_lanes",
+    "count_lanes",
+    "inline",
+    "kernel",
+    "lanes_view",
+    "load",
+    "load_first",
+    "ridge_filter",
+    "shrink",
+    "store",
+    "store_first",
+    "subroutine",
+    "where",
+]

@@ -1,0 +1,69 @@
+"""Matrix products on blocks, four rows by four columns at a time so that the sums stay in registers."""
+
+from typing import Any
+
+from lrframe.arrays import LaneArray
+from lrframe.linalg.compiler import inline, subroutine
+
+Four = tuple[Any, Any, Any, Any]
+
+
+@inline
+def four_from(first: int, stop: int) -> Four:
+    """Give four consecutive indices. Those past the end repeat the last, so edges need no code of their own."""
+    return first, min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
+
+
+@inline
+def column_of(matrix: LaneArray, rows: Four, column: int) -> Four:
+    return matrix[rows[0], column], matrix[rows[1], column], matrix[rows[2], column], matrix[rows[3], column]
+
+
+@inline
+def set_column(matrix: LaneArray, rows: Four, column: int, values: Four) -> None:
+    matrix[rows[0], column], matrix[rows[1], column], matrix[rows[2], column], matrix[rows[3], column] = values
+
+
+@inline
+def scaled(values: Four, factor: Any) -> Four:
+    return values[0] * factor, values[1] * factor, values[2] * factor, values[3] * factor
+
+
+@inline
+def add_scaled(sums: Four, values: Four, factor: Any) -> Four:
+    return (
+        sums[0] + values[0] * factor,
+        sums[1] + values[1] * factor,
+        sums[2] + values[2] * factor,
+        sums[3] + values[3] * factor,
+    )
+
+
+@subroutine
+def multiply(left: LaneArray, right: LaneArray, out: LaneArray, lower_only: bool) -> None:
+    """Set ``out = left @ right.T``, or just its lower triangle. The rows must not be empty."""
+    for i in range(0, len(left), 4):
+        rows = four_from(i, len(left))
+        for j in range(0, i + 1 if lower_only else len(right), 4):
+            columns = four_from(j, len(right))
+            values, factors = column_of(left, rows, 0), column_of(right, columns, 0)
+            first, second = scaled(values, factors[0]), scaled(values, factors[1])
+            third, fourth = scaled(values, factors[2]), scaled(values, factors[3])
+            for k in range(1, left.shape[1]):
+                values, factors = column_of(left, rows, k), column_of(right, columns, k)
+                first = add_scaled(first, values, factors[0])
+                second = add_scaled(second, values, factors[1])
+                third = add_scaled(third, values, factors[2])
+                fourth = add_scaled(fourth, values, factors[3])
+            set_column(out, rows, columns[0], first)
+            set_column(out, rows, columns[1], second)
+            set_column(out, rows, columns[2], third)
+            set_column(out, rows, columns[3], fourth)
+
+
+@inline
+def trace(matrix: LaneArray) -> Any:
+    total = matrix[0, 0]
+    for i in range(1, len(matrix)):
+        total += matrix[i, i]
+    return total

@@ -1,0 +1,148 @@
+"""A pipeline as checked objects, built from the tables of a pipeline file."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import tomli_w
+from pydantic import InstanceOf, field_validator
+
+from lrframe.engine import Condition, Grid, Stage
+from lrframe.errors import InputError, located, suggest
+from lrframe.noise import MODELS
+from lrframe.pipeline.files import FORMAT_VERSION, locate, read_document
+from lrframe.pipeline.overrides import apply_override
+from lrframe.plugin import NoiseEstimator, Plugin, Similarity, Solver
+from lrframe.registry import Registry, installed
+from lrframe.settings import Settings, parameter
+
+MAX_STAGES = 100
+DEFAULT_ESTIMATOR = "flat-patches"
+
+
+class NoiseSettings(Settings):
+    """What is given about the noise. The estimator finds the rest."""
+
+    model: str = parameter("auto", f"The distribution: auto, {', '.join(MODELS)}.")
+    sigma: float | None = parameter(None, "The noise level in the image's units. Default: estimated.", ge=0)
+    estimator: InstanceOf[NoiseEstimator] | None = parameter(None, f"A noise plugin. Default: {DEFAULT_ESTIMATOR}.")
+
+    @field_validator("model")
+    @classmethod
+    def _known_model(cls, model: str) -> str:
+        if model not in ("auto", *MODELS):
+            raise ValueError(f"not a noise model; {suggest(model, ['auto', *MODELS])}")
+        return model
+
+
+class Pipeline(Settings):
+    """Stages to run in order, each with the result before it as its pilot."""
+
+    stages: list[InstanceOf[Stage]]
+    noise: InstanceOf[NoiseSettings] = NoiseSettings()
+    description: str | None = None
+    record: dict[str, Any] | None = None
+    """What a past run wrote down. It has no effect on the result."""
+
+    @field_validator("stages")
+    @classmethod
+    def _some_stages(cls, stages: list[Stage]) -> list[Stage]:
+        if not 1 <= len(stages) <= MAX_STAGES:
+            raise ValueError(f"a pipeline has from 1 to {MAX_STAGES} stages")
+        return stages
+
+    @classmethod
+    def load(cls, name_or_path: str | os.PathLike[str], *, registry: Registry | None = None) -> Self:
+        """Read a named pipeline or a pipeline file."""
+        registry = registry or installed()
+        path = locate(name_or_path, registry)
+        with located(path):
+            return cls.from_document(read_document(path), registry=registry)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
+        """Build a pipeline from the tables of a pipeline file."""
+        registry = registry or installed()
+        _check_outline(document)
+        stages = []
+        for number, table in enumerate(document["stage"], start=1):
+            with located(f"stage {number}"):
+                stages.append(_build_stage(table, registry))
+        with located("noise"):
+            noise = _table(document.get("noise", {}))
+            noise = NoiseSettings(**_with_plugins(noise, {"estimator": NoiseEstimator}, registry))
+        return cls(stages=stages, noise=noise, description=document.get("description"), record=document.get("record"))
+
+    def to_document(self) -> dict[str, Any]:
+        table = self.to_table()
+        notes = {key: table[key] for key in ("description", "record") if key in table}
+        return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "stage": table["stages"]}
+
+    def to_toml(self) -> str:
+        """Return the text of a pipeline file with every value spelt out."""
+        return tomli_w.dumps(self.to_document())
+
+    def for_grid(self, grid: Grid) -> Self:
+        """Keep the stages that run on an image."""
+        stages = [stage.replace(when=None) for stage in self.stages if stage.when is None or stage.when.holds(grid)]
+        if not stages:
+            raise InputError(f"no stage of the pipeline runs on a {grid.dimensions}-D image; check each stage's 'when'")
+        return self.replace(stages=stages)
+
+    def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
+        """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no number, every stage changes."""
+        if not changes:
+            return self
+        registry = (registry or installed()).preferring(map(type, self.plugins))
+        document = self.to_document()
+        for key, value in changes.items():
+            with located(f"cannot set {key}"):
+                apply_override(document, key, value)
+        with located("after setting " + ", ".join(changes)):
+            return self.from_document(document, registry=registry)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        in_stages = [plugin for stage in self.stages for plugin in (stage.similarity, stage.solver)]
+        return in_stages + ([self.noise.estimator] if self.noise.estimator else [])
+
+
+def _check_outline(document: Mapping[str, Any]) -> None:
+    version = document.get("version", 1)
+    if type(version) is not int or version < 1:
+        raise InputError(f"version = {version!r}: should be {FORMAT_VERSION}")
+    if version > FORMAT_VERSION:
+        raise InputError(f"version = {version} needs a newer lrframe; this one reads up to version {FORMAT_VERSION}")
+    keys = ("version", "description", "noise", "stage", "record")
+    for key in document:
+        if key not in keys:
+            raise InputError(f"unknown key '{key}'; {suggest(key, keys)}")
+    if not isinstance(document.get("stage"), list) or not 1 <= len(document["stage"]) <= MAX_STAGES:
+        raise InputError(f"a pipeline needs from 1 to {MAX_STAGES} [[stage]] tables, with double brackets")
+
+
+def _table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"should be a table, not {value!r:.60}")
+    return dict(value)
+
+
+def _build_stage(value: Any, registry: Registry) -> Stage:
+    table = _with_plugins(_table(value), {"similarity": Similarity, "solver": Solver}, registry)
+    if "when" in table:
+        with located("when"):
+            table["when"] = Condition(**_table(table["when"]))
+    return Stage(**table)
+
+
+def _with_plugins(table: dict[str, Any], kinds: Mapping[str, type[Plugin]], registry: Registry) -> dict[str, Any]:
+    """Replace each plugin's name or table by the plugin."""
+    for key in [key for key in kinds if key in table]:
+        with located(key):
+            values = {"name": table[key]} if isinstance(table[key], str) else _table(table[key])
+            if "name" not in values:
+                raise InputError(f"'name' is missing; choose from {', '.join(registry.names(kinds[key].kind))}")
+            plugin = registry.find(kinds[key].kind, values.pop("name")).target
+        with located(f"{key} '{plugin.name}'"):
+            table[key] = plugin(**values)
+    return table

@@ -1,0 +1,65 @@
+"""Change single keys of a pipeline, as `--set` does."""
+
+import copy
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from lrframe.errors import InputError
+
+_PLUGIN_KEYS = ("similarity", "solver", "estimator")
+_OUTSIDE_STAGES = ("version", "description", "noise")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read ``KEY=VALUE`` texts. A value is TOML, or else a string."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set {assignment!r} should be KEY=VALUE, as in stage.1.patch_size=5")
+        try:
+            changes[key] = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            changes[key] = text
+    return changes
+
+
+def apply_override(document: dict[str, Any], key: str, value: Any) -> None:
+    path = key.split(".")
+    tables = [document]
+    if path[0] not in _OUTSIDE_STAGES:
+        tables, path = _chosen_stages(document["stage"], path[1:] if path[0] == "stage" else path)
+    if not (path and all(path)):
+        raise InputError("name a key, as in stage.1.patch_size")
+    if path[0] == "when":
+        raise InputError("stages are chosen for the image before keys are set; edit the pipeline file instead")
+    # With no stage number, a plugin's parameter goes to the plugins that have it.
+    for table in [table for table in tables if _holds(table, path)] or tables:
+        _assign(table, path, copy.deepcopy(value))
+
+
+def _chosen_stages(stages: list[Any], path: list[str]) -> tuple[list[Any], list[str]]:
+    if not (path and path[0].isdecimal()):
+        return stages, path
+    if not 1 <= int(path[0]) <= len(stages):
+        raise InputError(f"the stages that run on this image are numbered from 1 to {len(stages)}")
+    return [stages[int(path[0]) - 1]], path[1:]
+
+
+def _holds(table: dict[str, Any], path: list[str]) -> bool:
+    return len(path) == 1 or (isinstance(table.get(path[0]), dict) and path[1] in table[path[0]])
+
+
+def _assign(table: dict[str, Any], path: list[str], value: Any) -> None:
+    key, *rest = path
+    if key in _PLUGIN_KEYS and isinstance(value, str) and rest in ([], ["name"]):
+        # Another plugin starts from its own defaults.
+        if table.get(key, {}).get("name") != value:
+            table[key] = {"name": value}
+    elif not rest:
+        table[key] = value
+    elif isinstance(table.setdefault(key, {}), dict):
+        _assign(table[key], rest, value)
+    else:
+        raise InputError(f"'{key}' is a value, with no keys of its own")

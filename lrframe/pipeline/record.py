@@ -1,0 +1,58 @@
+"""The record of a run: a pipeline file that repeats it, with the versions and inputs that it had."""
+
+import logging
+import platform
+import zlib
+from collections.abc import Mapping
+
+import numba
+import numpy as np
+
+import lrframe
+from lrframe.arrays import Array
+from lrframe.errors import InputError
+from lrframe.pipeline.model import Pipeline
+from lrframe.registry import Registry
+
+_log = logging.getLogger(__name__)
+_OPTIONS = {"mask": "--mask", "sigma_map": "--sigma"}
+
+
+def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
+    """Identify a run's arrays without naming their files, since file names may identify patients."""
+    return {name: _checksum(array) for name, array in arrays.items() if array is not None}
+
+
+def with_record(pipeline: Pipeline, inputs: dict[str, str], registry: Registry) -> Pipeline:
+    versions = {
+        "lrframe": lrframe.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "numba": numba.__version__,
+    }
+    plugins = {f"{plugin.kind} {plugin.name}": registry.provider_of(plugin) for plugin in pipeline.plugins}
+    return pipeline.replace(record={"versions": versions, "plugins": plugins, "checksums": inputs})
+
+
+def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
+    """When the pipeline is a record, say where this run differs from the recorded one."""
+    recorded = (pipeline.record or {}).get("checksums")
+    if not isinstance(recorded, dict):
+        return
+    if recorded.get("image") != inputs["image"]:
+        if pipeline.noise.sigma is not None:
+            _log.warning("The pipeline is the record of another image, whose noise level it fixes.")
+        return
+    for name, option in _OPTIONS.items():
+        if name in recorded and name not in inputs:
+            raise InputError(
+                f"the recorded run had a {name.replace('_', ' ')}; give it again with {option}, "
+                "or delete the file's [record] tables to run without"
+            )
+        if recorded.get(name) != inputs.get(name):
+            _log.warning("The %s is not that of the recorded run.", name.replace("_", " "))
+
+
+def _checksum(array: Array) -> str:
+    in_memory_order = np.ravel(array, order="A")
+    return f"{zlib.crc32(in_memory_order.view(np.uint8)):08x}"

@@ -1,0 +1,30 @@
+"""All that a plugin author needs, beside `lrframe.linalg` and `lrframe.noise`."""
+
+from lrframe.arrays import Array, Floats, Indices, Mask, Shape
+from lrframe.plugin.base import Plugin
+from lrframe.plugin.estimator import NoiseEstimator, Observation
+from lrframe.plugin.hooks import hookimpl
+from lrframe.plugin.similarity import Search, Similarity, box_offsets
+from lrframe.plugin.solver import Estimate, Groups, Solver, SpectralSolver, Spectrum
+from lrframe.settings import parameter
+
+__all__ = [
+    "Array",
+    "Estimate",
+    "Floats",
+    "Groups",
+    "Indices",
+    "Mask",
+    "NoiseEstimator",
+    "Observation",
+    "Plugin",
+    "Search",
+    "Shape",
+    "Similarity",
+    "Solver",
+    "SpectralSolver",
+    "Spectrum",
+    "box_offsets",
+    "hookimpl",
+    "parameter",
+]

@@ -1,0 +1,37 @@
+"""What every kind of plugin shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from lrframe.errors import LrframeError, PluginError
+from lrframe.settings import Settings
+
+
+class Plugin(Settings):
+    """A frozen model whose fields are its parameters. Its one method is called from several threads at once."""
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+
+    def to_table(self) -> dict[str, Any]:
+        return {"name": self.name, **super().to_table()}
+
+    def fault(self, description: str) -> PluginError:
+        """Make the error for a broken contract."""
+        return PluginError(f"{self.kind} '{self.name}' {description}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this plugin in any unexpected exception."""
+        try:
+            yield
+        except (LrframeError, MemoryError):
+            raise
+        except Exception as error:
+            raise self.fault(f"failed with {type(error).__name__}: {error}") from error

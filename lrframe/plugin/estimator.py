@@ -1,0 +1,31 @@
+"""Noise estimators: what noise an image holds."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from lrframe.arrays import Array, Mask
+from lrframe.noise import Noise
+from lrframe.plugin.base import Plugin
+
+
+@dataclass(frozen=True)
+class Observation:
+    """An image, and what the user said of its noise."""
+
+    volumes: Array
+    """(volumes, *spatial_shape), in the image's own units."""
+    usable: Mask
+    """Shaped like `volumes`. Other voxels hold anything, NaN included, and say nothing of the noise."""
+    model: str | None = None
+    sigma: float | Array | None = None
+
+
+class NoiseEstimator(Plugin):
+    """Finds whatever the user did not say about the noise."""
+
+    kind: ClassVar[str] = "noise"
+
+    @abstractmethod
+    def estimate(self, observation: Observation) -> Noise:
+        """Return the whole description, with the given parts as given. Sigma is 0 if no noise can be measured."""

@@ -1,0 +1,80 @@
+"""Solvers: how a group of noisy patches becomes a clean one."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from lrframe.arrays import Array, Floats
+from lrframe.linalg import shrink
+from lrframe.plugin.base import Plugin
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A batch of equally large groups, scaled so that their noise is white with variance 1."""
+
+    patches: Floats
+    """(groups, patches, *patch_shape), with the reference patch first."""
+    pilot: Floats | None = None
+    """The same patches from the best estimate so far, for a solver that sets `needs_pilot`."""
+
+    @property
+    def matrices(self) -> Floats:
+        """The patches as (groups, patches, voxels)."""
+        return self.patches.reshape(*self.patches.shape[:2], -1)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A solver's answer for a batch."""
+
+    patches: Array
+    """Shaped like `Groups.patches` or `Groups.matrices`."""
+    rank: Array | None = None
+    """(groups,): the components kept, which need not be whole. Groups of low rank count more in the blend."""
+
+
+class Solver(Plugin):
+    """Removes the noise from groups of similar patches."""
+
+    kind: ClassVar[str] = "solver"
+    needs_pilot: ClassVar[bool] = False
+
+    @abstractmethod
+    def solve(self, groups: Groups) -> Estimate | Array:
+        """Return the clean patches, alone or with their ranks."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The squared singular values of a batch of groups, each with its mean patch removed."""
+
+    eigenvalues: Floats
+    """(groups, min(patches, voxels)), in descending order."""
+    patches: int
+    voxels: int
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """The shorter and the longer side of the noise matrix. Removing the mean costs one row."""
+        rows = max(self.patches - 1, 1)
+        return min(rows, self.voxels), max(rows, self.voxels)
+
+    @property
+    def noise_edge(self) -> float:
+        """The largest eigenvalue that noise alone is expected to give (Marchenko and Pastur)."""
+        return sum(map(math.sqrt, self.sides)) ** 2
+
+
+class SpectralSolver(Solver):
+    """A solver that scales each singular value. It supplies the gains, and the batched kernels do the rest."""
+
+    @abstractmethod
+    def gain(self, spectrum: Spectrum) -> Array:
+        """Return a factor for each singular value, shaped like `spectrum.eigenvalues`."""
+
+    def solve(self, groups: Groups) -> Estimate:
+        _, patches, voxels = groups.matrices.shape
+        shrunk, gains = shrink(groups.patches, lambda values: self.gain(Spectrum(values, patches, voxels)))
+        return Estimate(shrunk, (gains != 0).sum(axis=1))

@@ -1,0 +1,43 @@
+"""What `denoise` returns."""
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats
+from lrframe.engine import CoarseMap
+from lrframe.image import Image
+from lrframe.noise import Noise
+from lrframe.pipeline import Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A denoised image, with what was found and done on the way."""
+
+    image: Image
+    noise: Noise
+    pipeline: Pipeline = field(repr=False)
+    """As it ran, with every size and the noise spelt out."""
+    _coarse_rank: CoarseMap | None = field(repr=False)
+
+    @property
+    def data(self) -> Array:
+        """The values: float32, or complex64 for complex input."""
+        return self.image.data
+
+    @functools.cached_property
+    def sigma(self) -> Floats:
+        """The noise level at each voxel of the spatial grid."""
+        return np.full(self.image.spatial_shape, self.noise.sigma, np.float32)
+
+    @functools.cached_property
+    def rank(self) -> Floats:
+        """The rank that the last stage kept near each voxel of the spatial grid, averaged over a series.
+
+        It is 0 where nothing was denoised, and NaN if the solver reports no rank.
+        """
+        if self._coarse_rank is None:
+            return np.zeros(self.image.spatial_shape, np.float32)
+        return self._coarse_rank.expand()

@@ -1,0 +1,87 @@
+"""Parameters declared once, for Python, pipeline files, help, docs and tuners."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self, TypeAlias, TypeVar, get_args
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from lrframe.errors import InputError, suggest
+
+Value = TypeVar("Value")
+
+
+def parameter(default: Value, help: str, *, search: Sequence[Any] | None = None, **limits: Any) -> Value:
+    """Declare a field of a plugin.
+
+    `limits` are pydantic's ``ge``, ``gt``, ``le`` and ``lt``. `search` is the (low, high) range that is
+    worth trying when tuning.
+    """
+    extra: dict[str, Any] = {} if search is None else {"search": list(search)}
+    return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
+def extent(least: int, most: int) -> BeforeValidator:
+    """Check a size given as one whole number, or as a list with one for each spatial axis."""
+
+    def check(value: Any) -> Any:
+        sizes = value if isinstance(value, list) else [value]
+        if value is None or (1 <= len(sizes) <= 3 and all(type(n) is int and least <= n <= most for n in sizes)):
+            return value
+        raise ValueError(f"should be a whole number from {least} to {most}, or a list with one for each spatial axis")
+
+    return BeforeValidator(check)
+
+
+Extent: TypeAlias = int | list[int] | None
+PatchExtent: TypeAlias = Annotated[Extent, extent(1, 4096)]
+SearchExtent: TypeAlias = Annotated[Extent, extent(0, 4096)]
+
+
+class Settings(BaseModel):
+    """Frozen, strictly typed values that refuse unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**{key: _plain(value) for key, value in values.items()})
+        except ValidationError as error:
+            problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            raise InputError(self._explain(problems[0])) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a checked copy with some values changed."""
+        return type(self)(**{**dict(self), **changes})
+
+    def to_table(self) -> dict[str, Any]:
+        """Return the values as they stand in a pipeline file."""
+        return {key: _tabulated(value) for key, value in self if value is not None}
+
+    @classmethod
+    def _explain(cls, problem: ErrorDetails) -> str:
+        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not problem["loc"]:
+            return reason
+        key, value = str(problem["loc"][0]), problem["input"]
+        if problem["type"] == "extra_forbidden":
+            return f"unknown key '{key}'; {suggest(key, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"'{key}' is missing"
+        if problem["type"] == "literal_error" and isinstance(value, str):
+            choices = map(str, get_args(cls.model_fields[key].annotation))
+            return f"{key} = {value!r} is not known; {suggest(value, choices)}"
+        return f"{key} = {value!r:.60}: {reason}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _tabulated(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_tabulated(item) for item in value]
+    return value.to_table() if isinstance(value, Settings) else value
