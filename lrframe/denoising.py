@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
-from lrframe.engine import CoarseMap, Grid, Progress, Workers, run_stages, usable_voxels
+from lrframe.engine import CoarseMap, Grid, Progress, Stage, Workers, measure_detail, run_stages, usable_voxels
 from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_image, as_mask, as_sigma_map
@@ -82,10 +82,12 @@ def denoise(
         sigma = float(sigma)
     sigma_map = None if sigma is None or isinstance(sigma, numbers.Real | float) else as_sigma_map(sigma, image)
 
-    pipeline = pipeline.for_grid(grid).override(overrides or {}, registry=registry)
+    overrides = overrides or {}
+    of_noise = {key: value for key, value in overrides.items() if key.split(".")[0] == "noise"}
+    of_stages = {key: value for key, value in overrides.items() if key not in of_noise}
+    pipeline = pipeline.override(of_noise, registry=registry)
     given: dict[str, Any] = {"model": noise, "sigma": sigma if sigma_map is None else None}
     settings = pipeline.noise.replace(**{key: value for key, value in given.items() if value is not None})
-    stages = [stage.resolved(grid) for stage in pipeline.stages]
     inputs = checksums({"image": image.data, "mask": inside, "sigma_map": sigma_map})
     check_repeat(pipeline, inputs)
 
@@ -93,11 +95,16 @@ def denoise(
     usable = _usable(volumes, inside, sigma_map)
     with pool:
         found = _find_noise(volumes, usable, settings, sigma_map, registry)
-        level = None if np.ndim(found.sigma) else float(found.sigma)
-        settings = settings.replace(model=found.model, sigma=level)
-        pipeline = pipeline.replace(stages=stages, noise=settings)
-        rank = _denoise_volumes(volumes, usable, found, pipeline, grid, pool, progress or (lambda share: None))
-    pipeline = with_record(pipeline, inputs, registry)
+        with np.errstate(all="ignore"):
+            stable = found.stabilise(volumes)
+        usable &= (stable < _MAX_SIGNAL_TO_NOISE) & (stable > -_MAX_SIGNAL_TO_NOISE)
+        pipeline = pipeline.for_image(grid, measure_detail(stable, usable, grid)).override(of_stages, registry=registry)
+        stages = [stage.resolved(grid) for stage in pipeline.stages]
+        rank = _denoise_volumes(stable, usable, stages, grid, pool, progress or (lambda share: None))
+    with np.errstate(all="ignore"):
+        np.copyto(volumes, found.restore(stable), where=usable)
+    settings = settings.replace(model=found.model, sigma=None if np.ndim(found.sigma) else float(found.sigma))
+    pipeline = with_record(pipeline.replace(stages=stages, noise=settings), inputs, registry)
     return Result(image.with_data(_reassemble(volumes, image), record=pipeline.to_toml()), found, pipeline, rank)
 
 
@@ -156,7 +163,7 @@ def _find_noise(
 
 
 def _denoise_volumes(
-    volumes: Floats, usable: Mask, noise: Noise, pipeline: Pipeline, grid: Grid, pool: Workers, progress: Progress
+    volumes: Floats, usable: Mask, stages: list[Stage], grid: Grid, pool: Workers, progress: Progress
 ) -> CoarseMap | None:
     """Denoise each volume in place, and return the mean rank."""
     ranks = []
@@ -165,14 +172,8 @@ def _denoise_volumes(
         def advance(share: float, done: int = number) -> None:
             progress((done + share) / len(volumes))
 
-        with np.errstate(all="ignore"):
-            stable = noise.stabilise(volume)
-        inside &= (stable < _MAX_SIGNAL_TO_NOISE) & (stable > -_MAX_SIGNAL_TO_NOISE)
         if inside.any():
-            stable, rank = run_stages(stable, inside, pipeline.stages, grid, pool, advance)
-            with np.errstate(invalid="ignore"):
-                np.copyto(volume, noise.restore(stable), where=inside)
-            ranks.append(rank)
+            ranks.append(run_stages(volume, inside, stages, grid, pool, advance))
     progress(1.0)
     if not ranks:
         _log.warning("The image is unchanged: it has no noise that can be measured, or no voxel to denoise.")

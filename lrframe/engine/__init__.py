@@ -1,9 +1,20 @@
 """Match, gather, solve and blend. The engine sees unit-variance noise, and knows no file and no plugin by name."""
 
+from lrframe.engine.detail import measure_detail
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.stage import Condition, Stage
 from lrframe.engine.threads import Workers
 from lrframe.engine.usable import usable_voxels
 
-__all__ = ["CoarseMap", "Condition", "Grid", "Progress", "Stage", "Workers", "run_stages", "usable_voxels"]
+__all__ = [
+    "CoarseMap",
+    "Condition",
+    "Grid",
+    "Progress",
+    "Stage",
+    "Workers",
+    "measure_detail",
+    "run_stages",
+    "usable_voxels",
+]

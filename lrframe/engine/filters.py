@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrframe.arrays import Floats
+from lrframe.arrays import Array, Floats
 from lrframe.linalg import LANES, kernel, load, store
 
 
@@ -23,8 +23,13 @@ def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:
     return padded[lead : lead + values.size].reshape(values.shape)
 
 
-def blurred_window(image: Floats, window: tuple[slice, ...], widths: Sequence[float], radius: int) -> Floats:
+def blur_radius(width: float) -> int:
+    return math.ceil(2 * width)
+
+
+def blurred_window(image: Floats, window: tuple[slice, ...], widths: Array) -> Floats:
     """Return a part of an image under a Gaussian, with the image's edge voxels repeated beyond it."""
+    radius = blur_radius(max(widths))
     wanted = [(part.start - radius, part.stop + radius) for part in window]
     values = image[tuple(slice(max(low, 0), high) for low, high in wanted)]
     missing = [(max(-low, 0), max(high - length, 0)) for (low, high), length in zip(wanted, image.shape, strict=True)]

@@ -46,10 +46,10 @@ class CoarseMap:
 
 def run_stages(
     volume: Floats, usable: Mask, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress
-) -> tuple[Floats, CoarseMap]:
-    """Denoise a volume whose noise has unit variance, and return it with the last stage's ranks.
+) -> CoarseMap:
+    """Denoise a volume whose noise has unit variance, in place, and return the last stage's ranks.
 
-    `volume` may be overwritten. What it holds outside `usable` has no effect on the rest.
+    What it holds outside `usable` has no effect on the rest.
     """
     noisy = np.ascontiguousarray(grid.view(volume))
     inside = None if usable.all() else np.ascontiguousarray(grid.view(usable))
@@ -65,7 +65,7 @@ def run_stages(
     assert estimate is not None
     grid.view(volume)[...] = estimate
     centres = [places + side // 2 for places, side in zip(sweep.places, sweep.patch, strict=True)]
-    return volume, CoarseMap(ranks, centres, grid)
+    return CoarseMap(ranks, centres, grid)
 
 
 def _check_effect(solver: Solver, noisy: Floats, estimate: Floats, usable: Mask | None) -> None:

@@ -7,12 +7,14 @@ from typing import Literal, Self
 from pydantic import InstanceOf, model_validator
 
 from lrframe.arrays import Shape
+from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
 from lrframe.errors import InputError
 from lrframe.plugin import Similarity, Solver
 from lrframe.settings import Extent, PatchExtent, Settings, parameter
 
 MAX_PATCH_VOXELS = 4096
+RESTORE_WIDTH = 1.0
 _DEFAULT_PATCH_SIZE = {2: 7, 3: 4}
 _DEFAULT_SEARCH_RADIUS = {2: 15, 3: 4}
 
@@ -21,9 +23,11 @@ class Condition(Settings):
     """The images on which a stage runs."""
 
     dimensions: Literal[2, 3] | None = parameter(None, "Spatial axes longer than one voxel.")
+    min_detail: float = parameter(0.0, "Least detail: the variance in small blocks, over the noise's, less 1.", ge=0)
+    max_detail: float | None = parameter(None, "Run only where the detail is under this.", gt=0)
 
-    def holds(self, grid: Grid) -> bool:
-        return self.dimensions in (None, grid.dimensions)
+    def holds(self, grid: Grid, detail: float) -> bool:
+        return self.dimensions in (None, grid.dimensions) and self.min_detail <= detail < (self.max_detail or math.inf)
 
 
 class Stage(Settings):
@@ -47,8 +51,11 @@ class Stage(Settings):
         1.0, "Given a pilot, the factor on the noise thought to be left.", gt=0, le=10, search=(0.3, 1.2)
     )
     mix: float = parameter(1.0, "Share of this stage's result in its average with the pilot.", gt=0, le=2)
-    taper: float = parameter(0.5, "How much less a patch's rim counts in the blend than its centre.", ge=0, le=1)
-    rank_weight: float = parameter(1.0, "A group counts in the blend as (1 + rank) to minus this power.", ge=0, le=4)
+    restore: float = parameter(
+        0.0, "Share to put back of what was removed at scales over two voxels. It keeps faint lesions.", ge=0, le=1
+    )
+    taper: float = parameter(0.4, "How much less a patch's rim counts in the blend than its centre.", ge=0, le=1)
+    rank_weight: float = parameter(0.5, "A group counts in the blend as (1 + rank) to minus this power.", ge=0, le=4)
 
     @model_validator(mode="after")
     def _leave_no_gaps(self) -> Self:
@@ -93,11 +100,8 @@ class Stage(Settings):
         layout = self.layout(grid)
         # A window moved inwards at a border spans twice its radius, and any patch in it may hold the voxel.
         reach = [2 * radius + side - 1 for radius, side in zip(layout.radius, layout.patch, strict=True)]
-        return tuple(self.iterations * length + self.blur_radius for length in reach)
-
-    @property
-    def blur_radius(self) -> int:
-        return math.ceil(2 * self.blur)
+        restoring = blur_radius(RESTORE_WIDTH) if self.restore else 0
+        return tuple(self.iterations * (length + restoring) + blur_radius(self.blur) for length in reach)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """One pass of a stage over a volume: match, gather, solve and blend, tile by tile."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -12,9 +11,9 @@ from lrframe.engine.checks import check_finite, checked_estimate, checked_matche
 from lrframe.engine.filters import blurred_window, convolve
 from lrframe.engine.grid import Grid
 from lrframe.engine.patches import add_at_corners, gather, scatter
-from lrframe.engine.stage import Stage
+from lrframe.engine.stage import RESTORE_WIDTH, Stage
 from lrframe.engine.threads import Workers
-from lrframe.engine.tiles import Tile, make_tiles, reference_places
+from lrframe.engine.tiles import Tile, make_tiles, reference_places, slabs
 from lrframe.plugin import Groups, Search
 
 _BATCH_VALUES = 2**19
@@ -44,7 +43,7 @@ class Sweep:
         self._tapers = [_taper(side, stage.taper) for side in self.patch]
         self._patch_taper = functools.reduce(np.multiply.outer, self._tapers)
         sizes = [grid.voxel_size[axis] for axis in grid.axes]
-        self._blur_widths = [stage.blur * math.sqrt(min(sizes) / size) for size in sizes]
+        self._blur_shape = np.sqrt(min(sizes) / np.array(sizes))
 
     def run(
         self, noisy: Floats, pilot: Floats | None, usable: Mask | None, advance: Callable[[], None]
@@ -67,7 +66,18 @@ class Sweep:
             sums -= pilot
             sums *= self.stage.mix
             sums += pilot
+        if self.stage.restore:
+            self._restore(sums, np.subtract(noisy, sums, out=weights))
         return sums, ranks
+
+    def _restore(self, estimate: Floats, removed: Floats) -> None:
+        """Put back a share of the smooth part of what was removed: little of the noise is there, but lesions are."""
+        widths = RESTORE_WIDTH * self._blur_shape
+
+        def restore_slab(slab: tuple[slice, ...]) -> None:
+            estimate[slab] += self.stage.restore * blurred_window(removed, slab, widths)
+
+        list(self._workers.map(restore_slab, slabs(estimate.shape)))
 
     def _blend_tile(self, tile: Tile, noisy: Floats, pilot: Floats | None, usable: Mask | None) -> _Blend | None:
         references = tile.references()
@@ -85,7 +95,7 @@ class Sweep:
         ranks = np.zeros(len(references), np.float32)
         for batch, size in self._batches(sizes):
             self._workers.check_running()
-            members, scales = np.ascontiguousarray(corners[batch, :size]), 1 / levels[batch]
+            members, scales = np.ascontiguousarray(corners[batch, :size]), np.reciprocal(levels[batch])
             groups = Groups(
                 gather(source, members, self.patch, scales),
                 gather(guide, members, self.patch, scales) if solver.needs_pilot else None,
@@ -107,7 +117,7 @@ class Sweep:
         if pilot is None:
             if stage.blur == 0:
                 return source, source, levels
-            return source, blurred_window(noisy, tile.window, self._blur_widths, stage.blur_radius), levels
+            return source, blurred_window(noisy, tile.window, stage.blur * self._blur_shape), levels
         guide = pilot[tile.window].copy()
         if stage.feedback < 1:
             removed = (source - guide) * (1 - stage.feedback)

@@ -8,6 +8,7 @@ import numpy as np
 from lrframe.arrays import Indices, Shape
 
 _REFERENCES_PER_SIDE = {2: 24, 3: 8}
+_SLAB_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,9 @@ def _cut_axis(places: Indices, side: int, radius: int, per_side: int) -> list[tu
         high = min(last, max(int(places[stop - 1]) + radius, 2 * radius))
         spans.append((slice(first, stop), slice(low, high + side), places[first:stop] - low))
     return spans
+
+
+def slabs(shape: Shape) -> list[tuple[slice, ...]]:
+    """Cut a volume into parts that do not overlap, each with whole rows."""
+    cuts = [[slice(low, min(low + _SLAB_SIDE, length)) for low in range(0, length, _SLAB_SIDE)] for length in shape]
+    return list(itertools.product(*cuts[:-1], [slice(0, shape[-1])]))

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from lrframe.arrays import LaneArray
 from lrframe.linalg.compiler import inline, subroutine
 
 Four = tuple[Any, Any, Any, Any]
+# NumPy booleans, because Numba would compile `multiply` once for each Python one.
+LOWER, WHOLE = np.True_, np.False_
 
 
 @inline
@@ -40,11 +44,11 @@ def add_scaled(sums: Four, values: Four, factor: Any) -> Four:
 
 
 @subroutine
-def multiply(left: LaneArray, right: LaneArray, out: LaneArray, lower_only: bool) -> None:
-    """Set ``out = left @ right.T``, or just its lower triangle. The rows must not be empty."""
+def multiply(left: LaneArray, right: LaneArray, out: LaneArray, part: np.bool_) -> None:
+    """Set ``out = left @ right.T``: the `WHOLE` of it, or just its `LOWER` triangle. Rows must not be empty."""
     for i in range(0, len(left), 4):
         rows = four_from(i, len(left))
-        for j in range(0, i + 1 if lower_only else len(right), 4):
+        for j in range(0, i + 1 if part == LOWER else len(right), 4):
             columns = four_from(j, len(right))
             values, factors = column_of(left, rows, 0), column_of(right, columns, 0)
             first, second = scaled(values, factors[0]), scaled(values, factors[1])

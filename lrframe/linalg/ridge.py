@@ -9,7 +9,7 @@ from lrframe.linalg.blocks import as_matrices, block_view, empty_blocks, read_bl
 from lrframe.linalg.compiler import kernel, subroutine
 from lrframe.linalg.lanes import LANES
 from lrframe.linalg.memory import aligned_empty, lanes_view
-from lrframe.linalg.products import add_scaled, column_of, four_from, multiply, scaled, set_column, trace
+from lrframe.linalg.products import LOWER, WHOLE, add_scaled, column_of, four_from, multiply, scaled, set_column, trace
 
 # Below this share of the trace, rounding could leave the Gram matrix indefinite.
 _SMALLEST_RIDGE = 5e-7
@@ -65,12 +65,12 @@ def _filter(
     for first in range(0, count, LANES):
         read_block(pilots, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(wide(block), wide(block), square, np.bool_(True))
+        multiply(wide(block), wide(block), square, LOWER)
         _gram_to_filter(stacked, ridge)
         lanes_view(ranks, first, LANES)[0] = max(trace(square), 0.0)
         read_block(matrices, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(square, wide(block).T, wide(result), np.bool_(False))
+        multiply(square, wide(block).T, wide(result), WHOLE)
         write_block(result, mean, out, first)
 
 
@@ -99,7 +99,7 @@ def _gram_to_filter(stacked: LaneArray, ridge: float) -> None:
             set_column(stacked, rows, j, scaled(remainders, reciprocal))
     for i in range(0, order, 4):
         # The root is upper triangular, so these rows have nothing before column i.
-        multiply(root[i : i + 4, i:], root[: i + 4, i:], square[i : i + 4], np.bool_(False))
+        multiply(root[i : i + 4, i:], root[: i + 4, i:], square[i : i + 4], WHOLE)
     for i in range(order):
         for j in range(i):
             square[i, j] = square[j, i] = -square[i, j]

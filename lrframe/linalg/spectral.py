@@ -11,7 +11,7 @@ from lrframe.linalg.compiler import kernel
 from lrframe.linalg.householder import reflect_back, tridiagonalise
 from lrframe.linalg.lanes import LANES
 from lrframe.linalg.memory import aligned_empty, lanes_view
-from lrframe.linalg.products import multiply, trace
+from lrframe.linalg.products import LOWER, WHOLE, multiply, trace
 from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors
 
 # The tridiagonal recurrences wait on one division after another. Two blocks side by side fill the gaps.
@@ -94,7 +94,7 @@ def _decompose(
         block, gram = with_mean[:rows], block_view(reflections, first // LANES, order, order)
         read_block(matrices, first, block)
         remove_mean_row(block, with_mean[rows], centre)
-        multiply(wide(block), wide(block), gram, np.bool_(True))
+        multiply(wide(block), wide(block), gram, LOWER)
         scale = max(trace(gram), 1e-30)
         lanes_view(scales, first, LANES)[0] = scale
         reciprocal = 1.0 / scale
@@ -135,10 +135,10 @@ def _rebuild(
         with_mean = block_view(blocks, index, rows + 1, columns)
         block = with_mean[:rows]
         coefficients = wide(block_view(blocks, len(blocks) - 1, rows, columns))[: len(basis)]
-        multiply(basis, wide(block).T, coefficients, np.bool_(False))
+        multiply(basis, wide(block).T, coefficients, WHOLE)
         block_gains = lanes_view(gains, first, LANES)
         for i in range(len(basis)):
             for j in range(order):
                 basis[i, j] *= block_gains[i]
-        multiply(basis.T, coefficients.T, wide(block), np.bool_(False))
+        multiply(basis.T, coefficients.T, wide(block), WHOLE)
         write_block(block, with_mean[rows], out, first)

@@ -1,5 +1,6 @@
 """A pipeline as checked objects, built from the tables of a pipeline file."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any, Self
@@ -69,25 +70,27 @@ class Pipeline(Settings):
             with located(f"stage {number}"):
                 stages.append(_build_stage(table, registry))
         with located("noise"):
-            noise = _table(document.get("noise", {}))
-            noise = NoiseSettings(**_with_plugins(noise, {"estimator": NoiseEstimator}, registry))
+            given = _table(document.get("noise", {}))
+            noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
         return cls(stages=stages, noise=noise, description=document.get("description"), record=document.get("record"))
 
     def to_document(self) -> dict[str, Any]:
         table = self.to_table()
-        notes = {key: table[key] for key in ("description", "record") if key in table}
+        notes: dict[str, Any] = {key: table[key] for key in ("description", "record") if key in table}
         return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "stage": table["stages"]}
 
     def to_toml(self) -> str:
         """Return the text of a pipeline file with every value spelt out."""
-        return tomli_w.dumps(self.to_document())
+        return tomli_w.dumps(json.loads(json.dumps(self.to_document(), default=_describe_object)))
 
-    def for_grid(self, grid: Grid) -> Self:
+    def for_image(self, grid: Grid, detail: float) -> Self:
         """Keep the stages that run on an image."""
-        stages = [stage.replace(when=None) for stage in self.stages if stage.when is None or stage.when.holds(grid)]
+        stages = [stage for stage in self.stages if stage.when is None or stage.when.holds(grid, detail)]
         if not stages:
-            raise InputError(f"no stage of the pipeline runs on a {grid.dimensions}-D image; check each stage's 'when'")
-        return self.replace(stages=stages)
+            raise InputError(
+                f"no stage runs on this {grid.dimensions}-D image, whose detail is {detail:.2f}; check each 'when'"
+            )
+        return self.replace(stages=[stage.replace(when=None) for stage in stages])
 
     def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no number, every stage changes."""
@@ -97,7 +100,7 @@ class Pipeline(Settings):
         document = self.to_document()
         for key, value in changes.items():
             with located(f"cannot set {key}"):
-                apply_override(document, key, value)
+                apply_override(document, key, value, registry)
         with located("after setting " + ", ".join(changes)):
             return self.from_document(document, registry=registry)
 
@@ -105,6 +108,11 @@ class Pipeline(Settings):
     def plugins(self) -> list[Plugin]:
         in_stages = [plugin for stage in self.stages for plugin in (stage.similarity, stage.solver)]
         return in_stages + ([self.noise.estimator] if self.noise.estimator else [])
+
+
+def _describe_object(value: Any) -> str:
+    """Stand in for a parameter that no file can hold, such as a function."""
+    return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
 
 def _check_outline(document: Mapping[str, Any]) -> None:

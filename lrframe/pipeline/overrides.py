@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lrframe.errors import InputError
+from lrframe.registry import Registry
 
 _PLUGIN_KEYS = ("similarity", "solver", "estimator")
 _OUTSIDE_STAGES = ("version", "description", "noise")
@@ -25,7 +26,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
-def apply_override(document: dict[str, Any], key: str, value: Any) -> None:
+def apply_override(document: dict[str, Any], key: str, value: Any, registry: Registry) -> None:
     path = key.split(".")
     tables = [document]
     if path[0] not in _OUTSIDE_STAGES:
@@ -35,7 +36,7 @@ def apply_override(document: dict[str, Any], key: str, value: Any) -> None:
     if path[0] == "when":
         raise InputError("stages are chosen for the image before keys are set; edit the pipeline file instead")
     # With no stage number, a plugin's parameter goes to the plugins that have it.
-    for table in [table for table in tables if _holds(table, path)] or tables:
+    for table in [table for table in tables if _takes(table, path, registry)] or tables:
         _assign(table, path, copy.deepcopy(value))
 
 
@@ -47,8 +48,12 @@ def _chosen_stages(stages: list[Any], path: list[str]) -> tuple[list[Any], list[
     return [stages[int(path[0]) - 1]], path[1:]
 
 
-def _holds(table: dict[str, Any], path: list[str]) -> bool:
-    return len(path) == 1 or (isinstance(table.get(path[0]), dict) and path[1] in table[path[0]])
+def _takes(stage: dict[str, Any], path: list[str], registry: Registry) -> bool:
+    """Tell whether a path names a parameter of one of a stage's plugins."""
+    plugin = stage.get(path[0])
+    if len(path) < 2 or not isinstance(plugin, dict) or "name" not in plugin:
+        return False
+    return path[1] in registry.find(path[0], plugin["name"]).target.model_fields
 
 
 def _assign(table: dict[str, Any], path: list[str], value: Any) -> None:

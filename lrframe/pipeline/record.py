@@ -55,4 +55,4 @@ def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
 
 def _checksum(array: Array) -> str:
     in_memory_order = np.ravel(array, order="A")
-    return f"{zlib.crc32(in_memory_order.view(np.uint8)):08x}"
+    return f"{zlib.crc32(in_memory_order.view(np.uint8).data):08x}"

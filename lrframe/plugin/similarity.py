@@ -16,7 +16,7 @@ from lrframe.settings import SearchExtent, parameter
 @functools.lru_cache(maxsize=256)
 def box_offsets(box: Shape, shape: Shape) -> Indices:
     """Return the flat offsets of a box's voxels from its first, in a C-ordered array of `shape`. Do not modify."""
-    return np.ravel_multi_index(tuple(np.indices(box).reshape(len(box), -1)), shape)
+    return np.asarray(np.ravel_multi_index(tuple(np.indices(box).reshape(len(box), -1)), shape))
 
 
 @dataclass(frozen=True)

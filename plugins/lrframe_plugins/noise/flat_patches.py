@@ -17,7 +17,7 @@ _DARK = 3.0
 
 
 class FlatPatches(NoiseEstimator):
-    """Takes sigma from the finest detail of the flattest bright patches, and chooses Rician if dark ones show its floor."""
+    """Sigma from the finest detail of the flattest bright patches; Rician if dark ones show its floor."""
 
     name = "flat-patches"
 

@@ -1,0 +1,3 @@
+from lrframe.cli import main
+
+main()

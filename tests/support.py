@@ -1,0 +1,38 @@
+"""Data and small pipelines that many tests share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lrframe
+from lrframe_plugins.similarity import Knn
+from lrframe_plugins.solvers import Svd
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("LRFRAME_DATA", ROOT.parent / "shared" / "data"))
+SIGMA = 5.0
+
+
+def data_file(name):
+    if not DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real scans at {DATA}; set LRFRAME_DATA")
+    return DATA / name
+
+
+def blocks(shape=(32, 32, 32), seed=0):
+    """Return a piecewise-constant image with a mean near 100, and the same under Gaussian noise."""
+    clean = np.full(shape, 80, np.float32)
+    clean[tuple(slice(length // 4, length - length // 4) for length in shape)] = 140
+    clean[tuple(slice(0, -(-length // 3)) for length in shape)] = 110
+    return clean, clean + SIGMA * np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.abs(values) ** 2)))
+
+
+def one_stage(solver=None, similarity=None, **settings):
+    stage = lrframe.Stage(similarity=similarity or Knn(group_size=32), solver=solver or Svd(), **settings)
+    return lrframe.Pipeline(stages=[stage])
