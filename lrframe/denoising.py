@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
-from lrframe.engine import CoarseMap, Grid, Progress, Stage, Workers, measure_detail, run_stages, usable_voxels
+from lrframe.engine import CoarseMap, Grid, Progress, Scene, Stage, Workers, measure_detail, run_stages, usable_voxels
 from lrframe.errors import InputError
 from lrframe.image import Image
-from lrframe.inputs import ImageLike, as_image, as_mask, as_sigma_map
+from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, as_sigma_map
 from lrframe.memory import require_memory
 from lrframe.noise import Noise
 from lrframe.pipeline import NoiseSettings, Pipeline
@@ -36,6 +36,8 @@ def denoise(
     sigma: float | ImageLike | None = None,
     noise: str | None = None,
     mask: ImageLike | None = None,
+    guide: ImageLike | None = None,
+    labels: ImageLike | None = None,
     axes: str | None = None,
     voxel_size: Sequence[float] | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -57,6 +59,10 @@ def denoise(
         The distribution. Default: the pipeline's, which is ``"auto"`` in the presets.
     mask : Image, array or path
         Non-zero where to denoise. Other voxels come back unchanged, and have no effect on the rest.
+    guide : Image, array or path
+        Another image on the same grid to match patches on, such as an MRI for a PET.
+    labels : Image, array or path
+        A segmentation on the same grid, for the ``semantic`` measure.
     axes : str
         A letter for each axis, as in ``"xyt"`` or ``"xyc"``. Default: up to three of space, then series.
     voxel_size : one number for each spatial axis
@@ -78,6 +84,8 @@ def denoise(
     grid = Grid(image.spatial_shape, image.voxel_size)
     require_memory(4 * (3 * image.data.size + _WORKING_VOLUMES * np.prod(grid.shape, dtype=float)), "denoising")
     inside = None if mask is None else as_mask(mask, image)
+    guide = None if guide is None else as_guide(guide, image)
+    labels = None if labels is None else as_labels(labels, image)
     if isinstance(sigma, np.ndarray) and sigma.ndim == 0:
         sigma = float(sigma)
     sigma_map = None if sigma is None or isinstance(sigma, numbers.Real | float) else as_sigma_map(sigma, image)
@@ -88,7 +96,7 @@ def denoise(
     pipeline = pipeline.override(of_noise, registry=registry)
     given: dict[str, Any] = {"model": noise, "sigma": sigma if sigma_map is None else None}
     settings = pipeline.noise.replace(**{key: value for key, value in given.items() if value is not None})
-    inputs = checksums({"image": image.data, "mask": inside, "sigma_map": sigma_map})
+    inputs = checksums({"image": image.data, "mask": inside, "sigma_map": sigma_map, "guide": guide, "labels": labels})
     check_repeat(pipeline, inputs)
 
     volumes = _real_volumes(image)
@@ -100,7 +108,9 @@ def denoise(
         usable &= (stable < _MAX_SIGNAL_TO_NOISE) & (stable > -_MAX_SIGNAL_TO_NOISE)
         pipeline = pipeline.for_image(grid, measure_detail(stable, usable, grid)).override(of_stages, registry=registry)
         stages = [stage.resolved(grid) for stage in pipeline.stages]
-        rank = _denoise_volumes(stable, usable, stages, grid, pool, progress or (lambda share: None))
+        if labels is not None and not any(stage.similarity.needs_labels for stage in stages):
+            raise InputError("no stage uses the labels; choose a measure that does, as with --set similarity=semantic")
+        rank = _denoise_volumes(stable, usable, guide, labels, stages, grid, pool, progress or (lambda share: None))
     with np.errstate(all="ignore"):
         np.copyto(volumes, found.restore(stable), where=usable)
     settings = settings.replace(model=found.model, sigma=None if np.ndim(found.sigma) else float(found.sigma))
@@ -163,7 +173,14 @@ def _find_noise(
 
 
 def _denoise_volumes(
-    volumes: Floats, usable: Mask, stages: list[Stage], grid: Grid, pool: Workers, progress: Progress
+    volumes: Floats,
+    usable: Mask,
+    guide: Array | None,
+    labels: Array | None,
+    stages: list[Stage],
+    grid: Grid,
+    pool: Workers,
+    progress: Progress,
 ) -> CoarseMap | None:
     """Denoise each volume in place, and return the mean rank."""
     ranks = []
@@ -173,7 +190,10 @@ def _denoise_volumes(
             progress((done + share) / len(volumes))
 
         if inside.any():
-            ranks.append(run_stages(volume, inside, stages, grid, pool, advance))
+            # A guide takes the spread of the volume, so that thresholds on distances keep their meaning.
+            scaled = None if guide is None else guide * (volume[inside].std() / (guide[inside].std() or 1))
+            scene = Scene(volume, None if inside.all() else inside, scaled, labels)
+            ranks.append(run_stages(scene, stages, grid, pool, advance))
     progress(1.0)
     if not ranks:
         _log.warning("The image is unchanged: it has no noise that can be measured, or no voxel to denoise.")

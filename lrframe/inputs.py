@@ -49,6 +49,22 @@ def as_sigma_map(sigma: ImageLike, image: Image) -> Array:
     return values.astype(np.float32)
 
 
+def as_guide(guide: ImageLike, image: Image) -> Array:
+    values = _on_grid(guide, image, "guide")
+    if values.dtype.kind == "c" or not np.isfinite(values).all():
+        raise InputError("the guide holds complex, NaN or infinite values; replace them first")
+    return (values / (np.abs(values, dtype=float).max() or 1)).astype(np.float32)
+
+
+def as_labels(labels: ImageLike, image: Image) -> Array:
+    """Renumber the labels from 0, so that float32 holds each exactly."""
+    values = _on_grid(labels, image, "label image")
+    names = np.unique(values)
+    if names.dtype.kind == "c" or np.any(names != np.round(names.astype(float))):
+        raise InputError("the label image holds values that are not whole numbers; resample labels by nearest voxel")
+    return np.searchsorted(names, values).astype(np.float32)
+
+
 def _on_grid(given: Any, image: Image, role: str) -> Array:
     """Return a mask or map with the image's spatial shape."""
     if isinstance(given, str | os.PathLike):

@@ -1,7 +1,8 @@
 """Parameters declared once, for Python, pipeline files, help, docs and tuners."""
 
+import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Self, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -23,20 +24,22 @@ def parameter(default: Value, help: str, *, search: Sequence[Any] | None = None,
 
 
 def extent(least: int, most: int) -> BeforeValidator:
-    """Check a size given as one whole number, or as a list with one for each spatial axis."""
+    """Check a size given as one whole number, as a list with one for each spatial axis, or as the whole image."""
 
     def check(value: Any) -> Any:
         sizes = value if isinstance(value, list) else [value]
-        if value is None or (1 <= len(sizes) <= 3 and all(type(n) is int and least <= n <= most for n in sizes)):
+        if value in (None, "image") or (
+            1 <= len(sizes) <= 3 and all(type(n) is int and least <= n <= most for n in sizes)
+        ):
             return value
-        raise ValueError(f"should be a whole number from {least} to {most}, or a list with one for each spatial axis")
+        raise ValueError(f'should be a whole number from {least} to {most}, one for each spatial axis, or "image"')
 
     return BeforeValidator(check)
 
 
-Extent: TypeAlias = int | list[int] | None
-PatchExtent: TypeAlias = Annotated[Extent, extent(1, 4096)]
-SearchExtent: TypeAlias = Annotated[Extent, extent(0, 4096)]
+Extent: TypeAlias = int | list[int] | Literal["image"] | None
+PatchExtent: TypeAlias = Annotated[Extent, extent(1, 100_000)]
+SearchExtent: TypeAlias = Annotated[Extent, extent(0, 100_000)]
 
 
 class Settings(BaseModel):
@@ -48,7 +51,7 @@ class Settings(BaseModel):
         try:
             super().__init__(**{key: _plain(value) for key, value in values.items()})
         except ValidationError as error:
-            problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            problems = sorted(error.errors(), key=_usefulness)
             raise InputError(self._explain(problems[0])) from None
 
     def replace(self, **changes: Any) -> Self:
@@ -70,9 +73,15 @@ class Settings(BaseModel):
         if problem["type"] == "missing":
             return f"'{key}' is missing"
         if problem["type"] == "literal_error" and isinstance(value, str):
-            choices = map(str, get_args(cls.model_fields[key].annotation))
+            choices = re.findall("'([^']*)'", problem["ctx"]["expected"])
             return f"{key} = {value!r} is not known; {suggest(value, choices)}"
         return f"{key} = {value!r:.60}: {reason}"
+
+
+def _usefulness(problem: ErrorDetails) -> tuple[bool, bool]:
+    """Put a misspelt key first, and of a union's complaints the one that fits the value's type."""
+    off_target = problem["type"] == "literal_error" and not isinstance(problem["input"], str)
+    return problem["type"] != "extra_forbidden", off_target
 
 
 def _plain(value: Any) -> Any:

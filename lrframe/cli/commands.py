@@ -53,6 +53,8 @@ def denoise(
     ] = None,
     noise: Annotated[str | None, Option(metavar="N", help="auto (the default), gaussian or rician.")] = None,
     mask: Annotated[Path | None, Option(metavar="M", help="Denoise only where this image is not zero.")] = None,
+    guide: Annotated[Path | None, Option(metavar="G", help="Match patches on this image, on the same grid.")] = None,
+    labels: Annotated[Path | None, Option(metavar="L", help="A segmentation, for the semantic measure.")] = None,
     dtype: Annotated[
         str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
     ] = None,
@@ -68,7 +70,7 @@ def denoise(
     overrides = parse_assignments(assignments or [])
     chosen = lrframe.Pipeline.load(pipeline)
     image = lrframe.load(source)
-    for given in (source, mask):
+    for given in (source, mask, guide, labels):
         if given and given.exists() and target.exists() and target.samefile(given):
             raise lrframe.InputError(f"{target}: is an input, which is never overwritten; choose another name")
     check_output(image, target, dtype=dtype, overwrite=overwrite)
@@ -79,6 +81,8 @@ def denoise(
             sigma=_number_or_path(sigma),
             noise=noise,
             mask=mask,
+            guide=guide,
+            labels=labels,
             overrides=overrides,
             workers=workers,
             progress=progress,

@@ -4,6 +4,7 @@ from lrframe.engine.detail import measure_detail
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.stage import Condition, Stage
+from lrframe.engine.sweep import Scene
 from lrframe.engine.threads import Workers
 from lrframe.engine.usable import usable_voxels
 
@@ -12,6 +13,7 @@ __all__ = [
     "Condition",
     "Grid",
     "Progress",
+    "Scene",
     "Stage",
     "Workers",
     "measure_detail",

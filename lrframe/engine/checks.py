@@ -4,9 +4,20 @@ import functools
 
 import numpy as np
 
-from lrframe.arrays import Floats, Indices, Mask, Shape
+from lrframe.arrays import Array, Floats, Indices, Mask, Shape
 from lrframe.linalg import kernel
 from lrframe.plugin import Estimate, Groups, Search, Similarity, Solver
+
+
+def checked_features(similarity: Similarity, guide: Floats, labels: Array | None) -> Floats | None:
+    with similarity.blamed():
+        features = similarity.features(guide, labels)
+        if features is None:
+            return None
+        maps = np.asarray(features, np.float32)
+    if maps.shape[1:] != guide.shape or not np.isfinite(maps).all():
+        raise similarity.fault(f"returned features that are not finite maps of shape (channels, *{guide.shape})")
+    return maps
 
 
 def checked_matches(similarity: Similarity, search: Search) -> tuple[Indices, Indices]:

@@ -11,7 +11,7 @@ from lrframe.arrays import Floats, Indices, Mask
 from lrframe.engine.fill import fill_unusable
 from lrframe.engine.grid import Grid
 from lrframe.engine.stage import Stage
-from lrframe.engine.sweep import Sweep
+from lrframe.engine.sweep import Scene, Sweep
 from lrframe.engine.threads import Workers
 from lrframe.plugin import Solver
 
@@ -44,15 +44,14 @@ class CoarseMap:
         return full
 
 
-def run_stages(
-    volume: Floats, usable: Mask, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress
-) -> CoarseMap:
+def run_stages(scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress) -> CoarseMap:
     """Denoise a volume whose noise has unit variance, in place, and return the last stage's ranks.
 
-    What it holds outside `usable` has no effect on the rest.
+    What it holds outside its usable voxels has no effect on the rest.
     """
-    noisy = np.ascontiguousarray(grid.view(volume))
-    inside = None if usable.all() else np.ascontiguousarray(grid.view(usable))
+    volume = scene.noisy
+    scene = scene.arranged(grid)
+    noisy, inside = scene.noisy, scene.usable
     if inside is not None:
         fill_unusable(noisy, inside, max(max(stage.halo(grid)) // stage.iterations for stage in stages))
     sweeps = [sweep for stage in stages for sweep in [Sweep(stage, grid, workers)] * stage.iterations]
@@ -60,7 +59,7 @@ def run_stages(
     counter = iter(range(1, total + 1))
     estimate = None
     for sweep in sweeps:
-        estimate, ranks = sweep.run(noisy, estimate, inside, lambda: progress(next(counter) / total))
+        estimate, ranks = sweep.run(scene, estimate, lambda: progress(next(counter) / total))
         _check_effect(sweep.stage.solver, noisy, estimate, inside)
     assert estimate is not None
     grid.view(volume)[...] = estimate

@@ -14,6 +14,7 @@ from lrframe.plugin import Similarity, Solver
 from lrframe.settings import Extent, PatchExtent, Settings, parameter
 
 MAX_PATCH_VOXELS = 4096
+MAX_CANDIDATES = 2**21
 RESTORE_WIDTH = 1.0
 _DEFAULT_PATCH_SIZE = {2: 7, 3: 4}
 _DEFAULT_SEARCH_RADIUS = {2: 15, 3: 4}
@@ -34,7 +35,9 @@ class Stage(Settings):
     """One round of matching, solving and blending. Later stages see its result as their pilot."""
 
     when: InstanceOf[Condition] | None = parameter(None, "Run only on some images, as in { dimensions = 2 }.")
-    patch_size: PatchExtent = parameter(None, "Side of a patch in voxels. Default: 4 in 3-D, 7 in 2-D.", search=(3, 9))
+    patch_size: PatchExtent = parameter(
+        None, 'Side of a patch in voxels, or "image". Default: 4 in 3-D, 7 in 2-D.', search=(3, 9)
+    )
     step: PatchExtent = parameter(
         None, "Distance between reference patches. Default: 3 for patches over 3, else 2 or 1.", search=(2, 5)
     )
@@ -66,22 +69,36 @@ class Stage(Settings):
     def layout(self, grid: Grid) -> "Layout":
         """Work out this stage's sizes along each axis of an image."""
         size = self.patch_size or _DEFAULT_PATCH_SIZE[grid.dimensions]
+        if size == "image":
+            size = list(grid.shape)
         if isinstance(size, int):
             patch = grid.box(size, grid.shape)
         else:
             patch = list(map(min, _per_axis("patch_size", size, grid), grid.shape))
-        if math.prod(patch) > MAX_PATCH_VOXELS:
+        if math.prod(patch) > MAX_PATCH_VOXELS and tuple(patch) != grid.shape:
             raise InputError(f"patch_size = {size} gives {math.prod(patch)} voxels; the limit is {MAX_PATCH_VOXELS}")
+        return Layout(patch, self._steps(size, patch, grid), self._radii(patch, grid))
+
+    def _radii(self, patch: list[int], grid: Grid) -> list[int]:
         corners = [length - side + 1 for length, side in zip(grid.shape, patch, strict=True)]
         radius: Extent = self.similarity.search_radius
         radius = _DEFAULT_SEARCH_RADIUS[grid.dimensions] if radius is None else radius
         if isinstance(radius, int):
             radius = [width // 2 for width in grid.box(2 * radius + 1, corners, growth=2)]
-        return Layout(patch, self._steps(size, patch, grid), _per_axis("search_radius", radius, grid))
+        radii = corners if radius == "image" else _per_axis("search_radius", radius, grid)
+        candidates = math.prod(min(2 * reach + 1, count) for reach, count in zip(radii, corners, strict=True))
+        if candidates > MAX_CANDIDATES:
+            raise InputError(
+                f"search_radius = {self.similarity.search_radius!r} gives each patch {candidates:,} candidates; "
+                f"the limit is {MAX_CANDIDATES:,}, since time grows with their number"
+            )
+        return radii
 
     def _steps(self, size: int | list[int], patch: list[int], grid: Grid) -> list[int]:
         step = self.step or max(1, min(3, (size if isinstance(size, int) else max(size)) - 1))
-        if isinstance(step, list):
+        if step == "image":
+            steps = patch
+        elif isinstance(step, list):
             steps = _per_axis("step", step, grid)
         elif isinstance(size, int):
             steps = [max(1, round(side * step / size)) for side in patch]

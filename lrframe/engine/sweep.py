@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrframe.arrays import Floats, Indices, Mask
-from lrframe.engine.checks import check_finite, checked_estimate, checked_matches
+from lrframe.arrays import Array, Floats, Indices, Mask
+from lrframe.engine.checks import check_finite, checked_estimate, checked_features, checked_matches
 from lrframe.engine.filters import blurred_window, convolve
 from lrframe.engine.grid import Grid
 from lrframe.engine.patches import add_at_corners, gather, scatter
@@ -29,6 +30,22 @@ class _Blend(NamedTuple):
     ranks: Floats
 
 
+@dataclass(frozen=True)
+class Scene:
+    """A volume of unit noise, with what else is known on its grid."""
+
+    noisy: Floats
+    usable: Mask | None = None
+    guide: Floats | None = None
+    """Another image to match on."""
+    labels: Array | None = None
+
+    def arranged(self, grid: Grid) -> "Scene":
+        """Return the same with the engine's axes."""
+        parts: dict[str, Any] = {name: part for name, part in vars(self).items() if part is not None}
+        return Scene(**{name: np.ascontiguousarray(grid.view(part)) for name, part in parts.items()})
+
+
 class Sweep:
     """A stage laid over a grid. Volumes here have the engine's axes and unit noise."""
 
@@ -45,13 +62,14 @@ class Sweep:
         sizes = [grid.voxel_size[axis] for axis in grid.axes]
         self._blur_shape = np.sqrt(min(sizes) / np.array(sizes))
 
-    def run(
-        self, noisy: Floats, pilot: Floats | None, usable: Mask | None, advance: Callable[[], None]
-    ) -> tuple[Floats, Floats]:
+    def run(self, scene: Scene, pilot: Floats | None, advance: Callable[[], None]) -> tuple[Floats, Floats]:
         """Return the new estimate, and the rank at each reference. Call `advance` after each tile."""
+        noisy, usable = scene.noisy, scene.usable
+        whole_guide = next(image for image in (scene.guide, pilot, noisy) if image is not None)
+        features = checked_features(self.stage.similarity, whole_guide, scene.labels)
         sums, weights = np.zeros_like(noisy), np.zeros_like(noisy)
         ranks = np.zeros([len(along_axis) for along_axis in self.places], np.float32)
-        blends = self._workers.map(lambda tile: self._blend_tile(tile, noisy, pilot, usable), self.tiles)
+        blends = self._workers.map(lambda tile: self._blend_tile(tile, scene, pilot, features), self.tiles)
         for tile, blend in zip(self.tiles, blends, strict=True):
             if blend is not None:
                 sums[tile.window] += blend.sums
@@ -79,15 +97,17 @@ class Sweep:
 
         list(self._workers.map(restore_slab, slabs(estimate.shape)))
 
-    def _blend_tile(self, tile: Tile, noisy: Floats, pilot: Floats | None, usable: Mask | None) -> _Blend | None:
+    def _blend_tile(self, tile: Tile, scene: Scene, pilot: Floats | None, features: Floats | None) -> _Blend | None:
         references = tile.references()
         wanted = np.arange(len(references))
-        if usable is not None:
-            wanted = np.flatnonzero(self._patch_means(usable[tile.window].astype(np.float32), references))
+        if scene.usable is not None:
+            wanted = np.flatnonzero(self._patch_means(scene.usable[tile.window].astype(np.float32), references))
             if not len(wanted):
                 return None
-        source, guide, levels = self._inputs(tile, noisy, pilot, references[wanted])
-        search = Search(guide, references[wanted], self.patch, self._radius)
+        source, estimate, levels = self._inputs(tile, scene.noisy, pilot, references[wanted])
+        guide = estimate if scene.guide is None else scene.guide[tile.window].copy()
+        tile_features = None if features is None else features[:, *tile.window].copy()
+        search = Search(guide, references[wanted], self.patch, self._radius, tile_features)
         corners, sizes = checked_matches(self.stage.similarity, search)
 
         solver = self.stage.solver
@@ -98,7 +118,7 @@ class Sweep:
             members, scales = np.ascontiguousarray(corners[batch, :size]), np.reciprocal(levels[batch])
             groups = Groups(
                 gather(source, members, self.patch, scales),
-                gather(guide, members, self.patch, scales) if solver.needs_pilot else None,
+                gather(estimate, members, self.patch, scales) if solver.needs_pilot else None,
             )
             patches, rank = checked_estimate(solver, groups)
             weights = (1 + np.fmax(rank, 0)) ** -self.stage.rank_weight
@@ -111,19 +131,19 @@ class Sweep:
     def _inputs(
         self, tile: Tile, noisy: Floats, pilot: Floats | None, references: Indices
     ) -> tuple[Floats, Floats, Floats]:
-        """Return the tile to denoise, the tile to match on, and the noise level in each reference's group."""
+        """Return the tile to denoise, its best estimate so far, and the noise level in each reference's group."""
         stage, source = self.stage, noisy[tile.window].copy()
         levels = np.ones(len(references), np.float32)
         if pilot is None:
             if stage.blur == 0:
                 return source, source, levels
             return source, blurred_window(noisy, tile.window, stage.blur * self._blur_shape), levels
-        guide = pilot[tile.window].copy()
+        estimate = pilot[tile.window].copy()
         if stage.feedback < 1:
-            removed = (source - guide) * (1 - stage.feedback)
+            removed = (source - estimate) * (1 - stage.feedback)
             source -= removed
             levels = np.sqrt(np.abs(1 - self._patch_means(np.square(removed), references)))
-        return source, guide, np.maximum(levels * stage.noise_scale, _LEAST_NOISE_LEFT)
+        return source, estimate, np.maximum(levels * stage.noise_scale, _LEAST_NOISE_LEFT)
 
     def _patch_means(self, window: Floats, corners: Indices) -> Floats:
         patches = gather(window, corners.reshape(-1, 1), self.patch, np.ones(len(corners), np.float32))

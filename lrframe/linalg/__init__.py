@@ -3,8 +3,10 @@
 from lrframe.linalg.compiler import inline, kernel, subroutine
 from lrframe.linalg.lanes import LANES, any_lane, count_lanes, where
 from lrframe.linalg.memory import aligned_empty, append_lanes, lanes_view, load, load_first, store, store_first
+from lrframe.linalg.modes import multiply_modes, unfold
+from lrframe.linalg.orthogonal import row_basis
 from lrframe.linalg.ridge import ridge_filter
-from lrframe.linalg.spectral import shrink
+from lrframe.linalg.spectral import leading_vectors, shrink
 
 __all__ = [
     "LANES",
@@ -15,12 +17,16 @@ __all__ = [
     "inline",
     "kernel",
     "lanes_view",
+    "leading_vectors",
     "load",
     "load_first",
+    "multiply_modes",
     "ridge_filter",
+    "row_basis",
     "shrink",
     "store",
     "store_first",
     "subroutine",
+    "unfold",
     "where",
 ]

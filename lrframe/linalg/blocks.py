@@ -30,9 +30,9 @@ def block_view(blocks: Floats, index: int, rows: int, columns: int) -> LaneArray
 
 
 @inline
-def wide(block: LaneArray) -> LaneArray:
-    """View a block with its shorter side as the rows, which gives the smaller Gram matrix."""
-    return block if block.shape[0] < block.shape[1] else block.T
+def oriented(block: LaneArray, by_rows: bool) -> LaneArray:
+    """View a block so that the side whose Gram matrix is wanted is the rows."""
+    return block if by_rows else block.T
 
 
 @subroutine

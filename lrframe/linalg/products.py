@@ -71,3 +71,21 @@ def trace(matrix: LaneArray) -> Any:
     for i in range(1, len(matrix)):
         total += matrix[i, i]
     return total
+
+
+@inline
+def dot(left: LaneArray, right: LaneArray) -> LaneArray:
+    # Two sums, so that each addition need not wait for the one before.
+    even = left[0] * right[0]
+    odd = 0.0
+    for j in range(1, len(left)):
+        even, odd = odd + left[j] * right[j], even
+    return even + odd
+
+
+@inline
+def remove_component(vector: LaneArray, direction: LaneArray) -> None:
+    """Make `vector` orthogonal to a unit vector."""
+    overlap = dot(vector, direction)
+    for j in range(len(vector)):
+        vector[j] -= overlap * direction[j]

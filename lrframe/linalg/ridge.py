@@ -5,7 +5,15 @@ import math
 import numpy as np
 
 from lrframe.arrays import Floats, LaneArray
-from lrframe.linalg.blocks import as_matrices, block_view, empty_blocks, read_block, remove_mean_row, wide, write_block
+from lrframe.linalg.blocks import (
+    as_matrices,
+    block_view,
+    empty_blocks,
+    oriented,
+    read_block,
+    remove_mean_row,
+    write_block,
+)
 from lrframe.linalg.compiler import kernel, subroutine
 from lrframe.linalg.lanes import LANES
 from lrframe.linalg.memory import aligned_empty, lanes_view
@@ -57,7 +65,7 @@ def _filter(
     ranks: Floats,
 ) -> None:
     count, rows, columns = matrices.shape
-    order = min(rows, columns)
+    order, by_rows = min(rows, columns), rows < columns
     with_mean, result = block_view(blocks, 0, rows + 1, columns), block_view(blocks, 1, rows, columns)
     block, mean = with_mean[:rows], with_mean[rows]
     stacked = block_view(squares, 0, 2 * order, order)
@@ -65,12 +73,12 @@ def _filter(
     for first in range(0, count, LANES):
         read_block(pilots, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(wide(block), wide(block), square, LOWER)
+        multiply(oriented(block, by_rows), oriented(block, by_rows), square, LOWER)
         _gram_to_filter(stacked, ridge)
         lanes_view(ranks, first, LANES)[0] = max(trace(square), 0.0)
         read_block(matrices, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(square, wide(block).T, wide(result), WHOLE)
+        multiply(square, oriented(block, by_rows).T, oriented(result, by_rows), WHOLE)
         write_block(result, mean, out, first)
 
 

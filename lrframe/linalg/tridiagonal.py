@@ -5,6 +5,7 @@ import math
 from lrframe.arrays import Floats, LaneArray
 from lrframe.linalg.compiler import inline, subroutine
 from lrframe.linalg.lanes import any_lane, where
+from lrframe.linalg.products import dot, remove_component
 
 _EPSILON = 2.0**-24
 _MAX_SWEEPS = 30
@@ -69,8 +70,8 @@ def find_eigenvectors(
             _solve(work, vector)
             for earlier in range(index):
                 if any_lane(values[earlier] - values[index] < _CLOSE_EIGENVALUES):
-                    _remove_component(vector, vectors[earlier])
-            scale = 1.0 / math.sqrt(_dot(vector, vector) + _SMALLEST_SQUARE)
+                    remove_component(vector, vectors[earlier])
+            scale = 1.0 / math.sqrt(dot(vector, vector) + _SMALLEST_SQUARE)
             for j in range(order):
                 vector[j] *= scale
 
@@ -115,18 +116,3 @@ def _solve(factors: LaneArray, vector: LaneArray) -> None:
     for i in range(order - 2, -1, -1):
         nearer, further = (vector[i] - beyond[i] * further - beside[i] * nearer) * reciprocals[i], nearer
         vector[i] = nearer
-
-
-@inline
-def _dot(left: LaneArray, right: LaneArray) -> LaneArray:
-    total = left[0] * right[0]
-    for j in range(1, len(left)):
-        total += left[j] * right[j]
-    return total
-
-
-@inline
-def _remove_component(vector: LaneArray, direction: LaneArray) -> None:
-    overlap = _dot(vector, direction)
-    for j in range(len(vector)):
-        vector[j] -= overlap * direction[j]

@@ -15,7 +15,7 @@ from lrframe.pipeline.model import Pipeline
 from lrframe.registry import Registry
 
 _log = logging.getLogger(__name__)
-_OPTIONS = {"mask": "--mask", "sigma_map": "--sigma"}
+_OPTIONS = {"mask": "--mask", "sigma_map": "--sigma", "guide": "--guide", "labels": "--labels"}
 
 
 def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
@@ -46,7 +46,7 @@ def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
     for name, option in _OPTIONS.items():
         if name in recorded and name not in inputs:
             raise InputError(
-                f"the recorded run had a {name.replace('_', ' ')}; give it again with {option}, "
+                f"the recorded run had its {name.replace('_', ' ')}; give it again with {option}, "
                 "or delete the file's [record] tables to run without"
             )
         if recorded.get(name) != inputs.get(name):

@@ -1,6 +1,7 @@
 """All that a plugin author needs, beside `lrframe.linalg` and `lrframe.noise`."""
 
 from lrframe.arrays import Array, Floats, Indices, Mask, Shape
+from lrframe.errors import InputError
 from lrframe.plugin.base import Plugin
 from lrframe.plugin.estimator import NoiseEstimator, Observation
 from lrframe.plugin.hooks import hookimpl
@@ -14,6 +15,7 @@ __all__ = [
     "Floats",
     "Groups",
     "Indices",
+    "InputError",
     "Mask",
     "NoiseEstimator",
     "Observation",

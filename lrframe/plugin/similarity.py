@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from lrframe.arrays import Floats, Indices, Shape
+from lrframe.arrays import Array, Floats, Indices, Shape
 from lrframe.plugin.base import Plugin
 from lrframe.settings import SearchExtent, parameter
 
@@ -30,18 +30,20 @@ class Search:
     patch_shape: Shape
     radius: Shape
     """How far a match may lie from its reference, along each axis."""
+    features: Floats | None = None
+    """The tile's part of what `Similarity.features` returned."""
 
     @property
     def patch_offsets(self) -> Indices:
         """Offsets such that ``guide.ravel()[corner + patch_offsets]`` is a patch."""
         return box_offsets(self.patch_shape, self.guide.shape)
 
-    @property
+    @functools.cached_property
     def corner_shape(self) -> Shape:
         """How many places a patch can take along each axis."""
         return tuple(length - side + 1 for length, side in zip(self.guide.shape, self.patch_shape, strict=True))
 
-    @property
+    @functools.cached_property
     def window_shape(self) -> Shape:
         """How many candidates a reference has along each axis."""
         return tuple(min(2 * reach + 1, count) for reach, count in zip(self.radius, self.corner_shape, strict=True))
@@ -50,8 +52,9 @@ class Search:
     def window_size(self) -> int:
         return math.prod(self.window_shape)
 
+    @functools.cached_property
     def window_corners(self) -> Indices:
-        """Return each reference's first candidate. At a border the window moves inwards and keeps its size."""
+        """Each reference's first candidate. At a border the window moves inwards and keeps its size."""
         places = np.unravel_index(self.references, self.guide.shape)
         starts = [
             np.minimum(np.maximum(place - reach, 0), count - width)
@@ -63,7 +66,7 @@ class Search:
 
     def candidates(self) -> Indices:
         """Return the corners in each reference's window, as (references, window_size)."""
-        return self.window_corners()[:, None] + box_offsets(self.window_shape, self.guide.shape)
+        return self.window_corners[:, None] + box_offsets(self.window_shape, self.guide.shape)
 
 
 class Similarity(Plugin):
@@ -72,8 +75,17 @@ class Similarity(Plugin):
     kind: ClassVar[str] = "similarity"
 
     search_radius: SearchExtent = parameter(
-        None, "How far to look, in voxels. Default: 4 in 3-D, 15 in 2-D.", search=(2, 20)
+        None, 'How far to look, in voxels, or "image". Default: 4 in 3-D, 15 in 2-D.', search=(2, 20)
     )
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether `features` uses the user's label image."""
+        return False
+
+    def features(self, guide: Floats, labels: Array | None) -> Array | None:
+        """Optionally work out (channels, *guide.shape) maps from the whole image, once for each pass."""
+        return None
 
     @abstractmethod
     def match(self, search: Search) -> Indices:

@@ -1,11 +1,22 @@
 """Built-in similarity measures."""
 
 from lrframe.plugin import Plugin, hookimpl
-from lrframe_plugins.similarity.knn import Knn
+from lrframe_plugins.similarity.intensity import BlockMatching, Euclidean, Knn, WeightedEuclidean, WeightedPatch
+from lrframe_plugins.similarity.kmeans import Kmeans
+from lrframe_plugins.similarity.learned import DeepFeatures, Semantic
 
-__all__ = ["Knn"]
+__all__ = [
+    "BlockMatching",
+    "DeepFeatures",
+    "Euclidean",
+    "Kmeans",
+    "Knn",
+    "Semantic",
+    "WeightedEuclidean",
+    "WeightedPatch",
+]
 
 
 @hookimpl
 def register_plugins() -> list[type[Plugin]]:
-    return [Knn]
+    return [globals()[name] for name in __all__]

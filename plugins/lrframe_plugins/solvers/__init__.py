@@ -1,12 +1,37 @@
 """Built-in solvers."""
 
 from lrframe.plugin import Plugin, hookimpl
-from lrframe_plugins.solvers.shrinkage import OptimalShrinkage, Svd, Wnnm
+from lrframe_plugins.solvers.robust import Rpca
+from lrframe_plugins.solvers.shrinkage import Nnm, OptimalShrinkage, SchattenP, Wnnm
+from lrframe_plugins.solvers.sketches import Cur, Rsvd
+from lrframe_plugins.solvers.slices import SliceSvd, Tsvd
+from lrframe_plugins.solvers.tensor_train import TensorTrain
+from lrframe_plugins.solvers.truncation import Pca, Svd
+from lrframe_plugins.solvers.tucker import Glram, Hooi, Hosvd
+from lrframe_plugins.solvers.weighted import WeightedSvd
 from lrframe_plugins.solvers.wiener import Wiener
 
-__all__ = ["OptimalShrinkage", "Svd", "Wiener", "Wnnm"]
+__all__ = [
+    "Cur",
+    "Glram",
+    "Hooi",
+    "Hosvd",
+    "Nnm",
+    "OptimalShrinkage",
+    "Pca",
+    "Rpca",
+    "Rsvd",
+    "SchattenP",
+    "SliceSvd",
+    "Svd",
+    "TensorTrain",
+    "Tsvd",
+    "WeightedSvd",
+    "Wiener",
+    "Wnnm",
+]
 
 
 @hookimpl
 def register_plugins() -> list[type[Plugin]]:
-    return [OptimalShrinkage, Svd, Wiener, Wnnm]
+    return [globals()[name] for name in __all__]

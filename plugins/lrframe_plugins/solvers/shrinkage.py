@@ -1,21 +1,14 @@
-"""Solvers that are a rule for singular values and nothing more."""
+"""Solvers that shrink singular values by a rule."""
 
 import math
 
 import numpy as np
 
 from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
+from lrframe_plugins.solvers.common import strength
 
-
-class Svd(SpectralSolver):
-    """Truncated SVD: keep the components that stand above the noise, whole."""
-
-    name = "svd"
-
-    strength: float = parameter(1.0, "Factor on the noise variance.", gt=0, le=100, search=(0.7, 1.5))
-
-    def gain(self, spectrum: Spectrum) -> Array:
-        return spectrum.eigenvalues > self.strength * spectrum.noise_edge
+_ROUNDS = 4
+_TINY = 1e-6
 
 
 class OptimalShrinkage(SpectralSolver):
@@ -23,7 +16,7 @@ class OptimalShrinkage(SpectralSolver):
 
     name = "optimal-shrinkage"
 
-    strength: float = parameter(1.0, "Factor on the noise variance.", gt=0, le=100, search=(0.7, 1.5))
+    strength: float = strength()
 
     def gain(self, spectrum: Spectrum) -> Array:
         short, long = spectrum.sides
@@ -33,14 +26,66 @@ class OptimalShrinkage(SpectralSolver):
         return np.sqrt(np.maximum(squared, 0)) * (values > spectrum.noise_edge)
 
 
+class Nnm(SpectralSolver):
+    """Nuclear norm minimisation: take the same amount off every singular value."""
+
+    name = "nnm"
+
+    strength: float = strength(0.6)
+
+    def gain(self, spectrum: Spectrum) -> Array:
+        return soft_gain(spectrum.eigenvalues, self.strength * spectrum.noise_edge)
+
+
 class Wnnm(SpectralSolver):
     """Weighted nuclear norm minimisation, in closed form (Gu et al., 2017)."""
 
     name = "wnnm"
 
-    weight: float = parameter(2 * math.sqrt(2), "The constant c.", gt=0, le=1000, search=(2, 12))
+    weight: float | None = parameter(
+        None,
+        "The constant c. The paper's 2.83 suits many iterations. Default: what puts the cut-off at the noise's edge.",
+        gt=0,
+        le=1000,
+        search=(2, 12),
+    )
 
     def gain(self, spectrum: Spectrum) -> Array:
-        cut_off = 4 * self.weight * math.sqrt(spectrum.patches)
+        cut_off = spectrum.noise_edge if self.weight is None else 4 * self.weight * math.sqrt(spectrum.patches)
         shrunk = (1 + np.sqrt(1 - cut_off / np.maximum(spectrum.eigenvalues, cut_off))) / 2
         return shrunk * (spectrum.eigenvalues > cut_off)
+
+
+class SchattenP(SpectralSolver):
+    """Weighted Schatten p-norm minimisation, by generalised soft thresholding (Xie et al., 2016).
+
+    The paper's rule depends on the intensity scale. Here singular values are in units of sigma.
+    """
+
+    name = "schatten-p"
+
+    power: float = parameter(0.95, "The exponent p.", gt=0, le=1, search=(0.6, 1))
+    weight: float = parameter(10.0, "The constant c. About 3.6 suits many iterations.", gt=0, search=(2, 12))
+
+    def gain(self, spectrum: Spectrum) -> Array:
+        p, values = self.power, np.sqrt(spectrum.eigenvalues)
+        shrunk = np.sqrt(np.maximum(spectrum.eigenvalues - spectrum.patches, 0))
+        # The rest would get an infinite weight.
+        alive = shrunk > 0
+        values, shrunk = values[alive].astype(float), shrunk[alive].astype(float)
+        for _ in range(_ROUNDS):
+            weights = self.weight * math.sqrt(spectrum.patches) / (shrunk ** (1 / p) + _TINY)
+            turning = 2 * weights * (1 - p)
+            kept = values > turning ** (1 / (2 - p)) + weights * p * turning ** ((p - 1) / (2 - p))
+            alive[alive] = kept
+            values, weights = values[kept], weights[kept]
+            shrunk = values
+            for _ in range(_ROUNDS):
+                shrunk = values - weights * p * shrunk ** (p - 1)
+        gains = np.zeros_like(spectrum.eigenvalues)
+        gains[alive] = shrunk / values
+        return gains
+
+
+def soft_gain(eigenvalues: Array, squared_threshold: float) -> Array:
+    return 1 - np.sqrt(squared_threshold / np.maximum(eigenvalues, squared_threshold))

@@ -137,7 +137,7 @@ def test_uneven_groups_reach_the_solver_in_batches_of_one_size():
 
 def test_iterations_are_the_stage_repeated_and_improve_wnnm():
     clean, noisy = blocks((64, 64))
-    once = one_stage(Wnnm(), feedback=0.1, noise_scale=0.55).stages[0]
+    once = one_stage(Wnnm(weight=2.83), feedback=0.1, noise_scale=0.55).stages[0]
     pipelines = [[once], [once] * 4, [once.replace(iterations=4)]]
     single, repeated, iterated = (lrframe.denoise(noisy, pipeline=lrframe.Pipeline(stages=s)).data for s in pipelines)
     np.testing.assert_array_equal(iterated, repeated)

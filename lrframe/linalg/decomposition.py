@@ -1,0 +1,170 @@
+"""The singular values of a batch of small matrices, and then as few singular vectors as are wanted."""
+
+import functools
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats, Indices, LaneArray
+from lrframe.linalg.blocks import block_view, empty_blocks, oriented, read_block, remove_mean_row, write_block
+from lrframe.linalg.compiler import inline, kernel
+from lrframe.linalg.householder import reflect_back, tridiagonalise
+from lrframe.linalg.lanes import LANES
+from lrframe.linalg.memory import aligned_empty, lanes_view
+from lrframe.linalg.products import LOWER, WHOLE, multiply, trace
+from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors
+
+# The tridiagonal recurrences wait on one division after another. Two blocks side by side fill the gaps.
+_PAIR = 2 * LANES
+_WORK_ROWS = 5
+
+
+class Decomposition:
+    """The Gram matrices of the rows, or of the columns, reduced as far as their eigenvalues. Use it once."""
+
+    def __init__(self, matrices: Floats, *, by_rows: bool, centre: bool) -> None:
+        self._shape = count, rows, columns = matrices.shape
+        self._by_rows = by_rows
+        self._order = order = rows if by_rows else columns
+        block_count, lanes = -(-count // LANES), -(-count // _PAIR) * _PAIR
+        self._blocks = empty_blocks(block_count + 1, rows + 1, columns)
+        self._reflections = empty_blocks(block_count, order, order)
+        self._bands = aligned_empty(3, order, lanes + LANES)
+        self._bands[..., block_count * LANES :] = 0
+        self._work = aligned_empty(_WORK_ROWS, order, _PAIR)
+        scales = np.empty((1, lanes), np.float32)
+        _decompose(matrices, by_rows, centre, self._blocks, self._reflections, self._bands, scales, self._work)
+
+        values = np.sort(self._bands[2, :, :count].T, axis=1)[:, ::-1]
+        # Spare lanes repeat the last matrix, here as in the blocks.
+        self._lane_matrix = np.minimum(np.arange(lanes), count - 1)
+        self._bands[2, :, :lanes] = values[self._lane_matrix].T
+        self.eigenvalues: Floats = np.maximum(values, 0) * scales[0, :count, None]
+        """(count, order), descending."""
+
+    def rebuild(self, gains: Floats) -> Floats:
+        """Return the matrices with each singular value multiplied by its gain."""
+        lane_gains = np.ascontiguousarray(gains[self._lane_matrix].T)
+        in_use = (lane_gains != 0).reshape(self._order, -1, LANES).any(axis=2)
+        ranks = (in_use * np.arange(1, self._order + 1)[:, None]).max(axis=0, initial=1)
+        out = aligned_empty(*self._shape)
+        _rebuild(self._blocks, self._by_rows, lane_gains, *self._vector_arguments(ranks), out)
+        return out
+
+    def vectors(self, rank: int) -> Floats:
+        """Return the leading eigenvectors, as (count, rank, order)."""
+        out = aligned_empty(self._shape[0], rank, self._order)
+        ranks = np.full(len(self._lane_matrix) // LANES, rank)
+        _write_vectors(empty_blocks(1, rank + 1, self._order), *self._vector_arguments(ranks), out)
+        return out
+
+    def _vector_arguments(self, ranks: Indices) -> tuple[Array, ...]:
+        room = aligned_empty(ranks.max(), self._order | 1, _PAIR)
+        return self._reflections, self._bands, ranks, _starting_vectors(self._order), room, self._work
+
+
+@functools.cache
+def _starting_vectors(order: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((order, order), np.float32)
+
+
+@kernel
+def _decompose(
+    matrices: Floats,
+    by_rows: bool,
+    centre: bool,
+    blocks: Floats,
+    reflections: Floats,
+    bands: Floats,
+    scales: Floats,
+    work: Floats,
+) -> None:
+    """Find the eigenvalues of each Gram matrix, divided by its trace, which goes to `scales`.
+
+    Each block is kept, centred, with its mean in a last row. `bands` takes the diagonal, the off-diagonal
+    and the eigenvalues, with a column for each matrix.
+    """
+    count, rows, columns = matrices.shape
+    order = bands.shape[1]
+    for first in range(0, count, LANES):
+        with_mean = block_view(blocks, first // LANES, rows + 1, columns)
+        block, gram = with_mean[:rows], block_view(reflections, first // LANES, order, order)
+        read_block(matrices, first, block)
+        remove_mean_row(block, with_mean[rows], centre)
+        multiply(oriented(block, by_rows), oriented(block, by_rows), gram, LOWER)
+        scale = max(trace(gram), 1e-30)
+        lanes_view(scales, first, LANES)[0] = scale
+        reciprocal = 1.0 / scale
+        for i in range(order):
+            for j in range(i + 1):
+                gram[i, j] *= reciprocal
+        band = lanes_view(bands, first, LANES)
+        tridiagonalise(gram, band[0], band[1], lanes_view(work, 0, LANES))
+    for first in range(0, count, _PAIR):
+        pair = lanes_view(bands, first, _PAIR)
+        find_eigenvalues(pair[0], pair[1], pair[2], lanes_view(work, 0, _PAIR)[0])
+
+
+@inline
+def _next_basis(
+    first: int, reflections: Floats, bands: Floats, ranks: Indices, starts: Floats, room: Floats, work: Floats
+) -> LaneArray:
+    """Return the leading eigenvectors of a block, one to a row. Blocks must be taken in order."""
+    index, order = first // LANES, bands.shape[1]
+    if first % _PAIR == 0:
+        pair = lanes_view(bands, first, _PAIR)
+        wanted = lanes_view(room, 0, _PAIR)[: max(ranks[index], ranks[index + 1]), :order]
+        find_eigenvectors(pair[0], pair[1], pair[2], starts, wanted, lanes_view(work, 0, _PAIR))
+    basis = lanes_view(room, first % _PAIR, LANES)[: ranks[index], :order]
+    reflect_back(block_view(reflections, index, order, order), basis)
+    return basis
+
+
+@kernel
+def _rebuild(
+    blocks: Floats,
+    by_rows: bool,
+    gains: Floats,
+    reflections: Floats,
+    bands: Floats,
+    ranks: Indices,
+    starts: Floats,
+    room: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    """Project each block on its leading eigenvectors, apply the gains and project back."""
+    count, rows, columns = out.shape
+    for first in range(0, count, LANES):
+        basis = _next_basis(first, reflections, bands, ranks, starts, room, work)
+        with_mean = block_view(blocks, first // LANES, rows + 1, columns)
+        block = oriented(with_mean[:rows], by_rows)
+        coefficients = oriented(block_view(blocks, len(blocks) - 1, rows, columns), by_rows)[: len(basis)]
+        multiply(basis, block.T, coefficients, WHOLE)
+        block_gains = lanes_view(gains, first, LANES)
+        for i in range(len(basis)):
+            for j in range(basis.shape[1]):
+                basis[i, j] *= block_gains[i]
+        multiply(basis.T, coefficients.T, block, WHOLE)
+        write_block(with_mean[:rows], with_mean[rows], out, first)
+
+
+@kernel
+def _write_vectors(
+    blocks: Floats,
+    reflections: Floats,
+    bands: Floats,
+    ranks: Indices,
+    starts: Floats,
+    room: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    count, rank, order = out.shape
+    padded = block_view(blocks, 0, rank + 1, order)
+    for first in range(0, count, LANES):
+        basis = _next_basis(first, reflections, bands, ranks, starts, room, work)
+        for j in range(order):
+            padded[rank, j] = 0.0
+            for i in range(rank):
+                padded[i, j] = basis[i, j]
+        write_block(padded[:rank], padded[rank], out, first)

@@ -1,0 +1,83 @@
+"""Measures that compare the patches' values."""
+
+import numpy as np
+
+from lrframe.plugin import Floats, Indices, Search, Similarity, parameter
+from lrframe_plugins.similarity.distances import Metric, Ruler
+from lrframe_plugins.similarity.selection import group_size, nearest
+
+
+class Knn(Similarity):
+    """The nearest patches by squared distance, in a window or over the whole image."""
+
+    name = "knn"
+
+    group_size: int = group_size()
+
+    def match(self, search: Search) -> Indices:
+        return nearest(search, Ruler(search.guide, search.patch_offsets).measure, self.group_size)
+
+
+class Euclidean(Similarity):
+    """Every patch within a distance that scales with the noise, so that groups differ in size."""
+
+    name = "euclidean"
+
+    threshold: float = parameter(3.0, "Mean squared difference, over the noise variance.", gt=0, search=(0.3, 6))
+    group_size: int = group_size()
+
+    def match(self, search: Search) -> Indices:
+        ruler = Ruler(search.guide, search.patch_offsets)
+        return nearest(search, ruler.measure, self.group_size, self.threshold * len(search.patch_offsets))
+
+
+class WeightedEuclidean(Similarity):
+    """The nearest patches by a squared distance in which the centre counts most."""
+
+    name = "weighted-euclidean"
+
+    width: float = parameter(0.35, "Of the Gaussian weights, as a share of the patch's side.", gt=0, search=(0.2, 1))
+    group_size: int = group_size()
+
+    def match(self, search: Search) -> Indices:
+        places = np.meshgrid(*[(np.arange(side) + 0.5) / side - 0.5 for side in search.patch_shape], indexing="ij")
+        squares = np.sum(np.square(places), axis=0).ravel()
+        weights = np.exp((squares.min() - squares) / (2 * self.width**2))
+        ruler = Ruler(search.guide, search.patch_offsets)
+        return nearest(search, lambda part: ruler.measure(part, weights), self.group_size)
+
+
+class BlockMatching(Similarity):
+    """The nearest patches by the sum of absolute differences, which outliers sway less."""
+
+    name = "block-matching"
+
+    group_size: int = group_size()
+
+    def match(self, search: Search) -> Indices:
+        return nearest(search, Ruler(search.guide, search.patch_offsets, Metric.ABSOLUTE).measure, self.group_size)
+
+
+class WeightedPatch(Similarity):
+    """The nearest patches, with each voxel's difference weighted by the reference's gradient there, over its largest.
+
+    The usual statement weights only the reference, so that a patch would not match itself. Here both are weighted.
+    """
+
+    name = "weighted-patch"
+
+    floor: float = parameter(0.3, "The weight where the gradient is zero.", ge=0, le=1, search=(0, 0.8))
+    group_size: int = group_size()
+
+    def match(self, search: Search) -> Indices:
+        guide = search.guide
+        squares = sum(np.square(np.gradient(guide, axis=axis)) for axis in range(guide.ndim) if guide.shape[axis] > 1)
+        steepness = np.sqrt(squares + np.full_like(guide, 1e-12)).ravel()
+        ruler = Ruler(guide, search.patch_offsets)
+
+        def distances(part: Search) -> Floats:
+            gradients = steepness[part.references[:, None] + part.patch_offsets]
+            weights = self.floor + (1 - self.floor) * gradients / gradients.max(axis=1, keepdims=True)
+            return ruler.measure(part, np.square(weights))
+
+        return nearest(search, distances, self.group_size)

@@ -1,0 +1,69 @@
+"""Solvers that keep some components whole and drop the rest."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
+from lrframe_plugins.solvers.common import strength
+
+
+class Svd(SpectralSolver):
+    """Truncated SVD, with a fixed rank or one chosen for each group."""
+
+    name = "svd"
+
+    rank: Literal["edge", "optimal", "aic", "energy"] | Annotated[int, Field(ge=0)] = parameter(
+        "edge",
+        "A number, or a rule: above the noise's edge, above Gavish and Donoho's optimal threshold, "
+        "by Akaike's criterion, or by share of the energy.",
+    )
+    strength: float = strength()
+    energy: float = parameter(0.8, 'For rank = "energy", the share to keep.', gt=0, le=1)
+
+    def gain(self, spectrum: Spectrum) -> Array:
+        values = spectrum.eigenvalues
+        match self.rank:
+            case "edge":
+                return values > self.strength * spectrum.noise_edge
+            case "optimal":
+                return values > self.strength * optimal_threshold(*spectrum.sides)
+            case "energy":
+                return np.cumsum(values, axis=1) - values < self.energy * values.sum(axis=1, keepdims=True)
+            case "aic":
+                return np.arange(values.shape[1]) < _akaike_rank(spectrum)[:, None]
+            case _:
+                return np.broadcast_to(np.arange(values.shape[1]) < self.rank, values.shape)
+
+
+class Pca(SpectralSolver):
+    """Keeps the principal components whose standard deviation over the group passes a threshold (Manjón, 2015)."""
+
+    name = "pca"
+
+    threshold: float = parameter(2.2, "In units of sigma.", gt=0, le=100, search=(1.6, 2.8))
+
+    def gain(self, spectrum: Spectrum) -> Array:
+        return spectrum.eigenvalues > self.threshold**2 * spectrum.patches
+
+
+def optimal_threshold(short: int, long: int) -> float:
+    """Return the squared singular value at which hard thresholding is best (Gavish and Donoho, 2014)."""
+    ratio = short / long
+    return long * (2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1)))
+
+
+def _akaike_rank(spectrum: Spectrum) -> Array:
+    """Wax and Kailath's criterion: weigh how equal the dropped eigenvalues are against the parameters kept."""
+    short, long = spectrum.sides
+    # The floor is where float32 stops resolving eigenvalues.
+    smallest_first = spectrum.eigenvalues[:, short - 1 :: -1].astype(float)
+    smallest_first = np.maximum(smallest_first, 1e-7 * smallest_first[:, -1:] + 1e-30)
+    dropped = np.arange(1, short + 1)
+    log_ratio = np.cumsum(np.log(smallest_first), axis=1) / dropped - np.log(
+        np.cumsum(smallest_first, axis=1) / dropped
+    )
+    ranks = short - dropped
+    return ranks[np.argmin(-2 * long * dropped * log_ratio + 2 * ranks * (2 * short - ranks), axis=1)]
