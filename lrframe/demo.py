@@ -9,10 +9,9 @@ from lrframe import phantoms
 from lrframe.arrays import Array
 from lrframe.denoising import denoise
 from lrframe.engine import Progress
-from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.io import check_output, save
-from lrframe.io.atomic import check_writable, written_together
+from lrframe.io.atomic import check_writable, make_folder, written_together
 from lrframe.metrics import psnr
 
 _SIGMA = 14.0
@@ -20,10 +19,7 @@ _SIGMA = 14.0
 
 def run_demo(folder: Path, *, overwrite: bool = False, progress: Progress | None = None) -> str:
     """Write a noisy phantom, its denoised version and a picture of both. Return a summary."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made as a folder: {error.strerror}") from error
+    make_folder(folder)
     noisy_path, denoised_path = folder / "noisy.nii.gz", folder / "denoised.nii.gz"
     picture_path = folder / "before-after.png"
     clean = phantoms.head()

@@ -1,6 +1,8 @@
 """Measures of a result against the truth."""
 
 import numpy as np
+from scipy import ndimage
+from skimage.metrics import structural_similarity
 
 from lrframe.arrays import Array, Mask
 
@@ -10,3 +12,31 @@ def psnr(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask
     errors = np.subtract(estimate, clean, dtype=np.float64)
     mean_square = np.mean(np.square(errors if mask is None else errors[mask]))
     return float(10 * np.log10((peak or float(np.ptp(clean))) ** 2 / mean_square)) if mean_square else np.inf
+
+
+def ssim(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask | None = None) -> float:
+    """Return the mean structural similarity, over windows of 7 voxels or what fits."""
+    clean, estimate = np.squeeze(clean).astype(float), np.squeeze(estimate).astype(float)
+    window = min(7, (min(clean.shape) - 1) | 1)
+    _, local = structural_similarity(
+        clean, estimate, win_size=window, data_range=peak or np.ptp(clean), full=True, use_sample_covariance=window > 1
+    )
+    return float(np.mean(local if mask is None else local[np.squeeze(mask)]))
+
+
+def edge_sharpness(clean: Array, estimate: Array) -> float:
+    """Return the share of the gradient that is left on the steepest twentieth of the clean image. 1 is no blur."""
+    true, found = (np.stack(np.gradient(np.squeeze(image))) for image in (clean, estimate))
+    squares = np.sum(np.square(true), axis=0, dtype=float)
+    edges = squares >= np.quantile(squares, 0.95)
+    return float(np.sum(true[:, edges] * found[:, edges], dtype=float) / squares[edges].sum())
+
+
+def contrast_kept(lesions: Array, with_lesions: Array, without: Array) -> float:
+    """Return the mean share of a lesion's contrast that shows between two results. Each lesion counts once."""
+    labels, count = ndimage.label(lesions)
+    inside = labels > 0
+    if not count:
+        return np.nan
+    shares = (with_lesions[inside] - without[inside]) / lesions[inside]
+    return float(np.mean(ndimage.mean(shares, labels[inside], np.arange(1, count + 1))))

@@ -1,8 +1,11 @@
 """Synthetic images with a known truth."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
-from lrframe.arrays import Floats, Shape
+from lrframe.arrays import Array, Floats, Mask, Shape
 
 
 def head(shape: Shape = (96, 112, 80), *, rng: int | np.random.Generator = 0) -> Floats:
@@ -45,10 +48,64 @@ def head(shape: Shape = (96, 112, 80), *, rng: int | np.random.Generator = 0) ->
     return (image * (1 + 0.06 * waves(2) + 0.012 * waves(30))).astype(np.float32)
 
 
-def with_noise(clean: Floats, sigma: float, model: str = "gaussian", *, rng: int | np.random.Generator = 0) -> Floats:
+def with_noise(clean: Array, sigma: float, model: str = "gaussian", *, rng: int | np.random.Generator = 0) -> Floats:
     """Add white Gaussian noise or, for ``"rician"``, complex noise whose magnitude is then taken."""
     generator = np.random.default_rng(rng)
     noisy = clean + sigma * generator.standard_normal(clean.shape, np.float32)
     if model == "rician":
         noisy = np.hypot(noisy, sigma * generator.standard_normal(clean.shape, np.float32))
     return noisy.astype(np.float32)
+
+
+def lesions(
+    tissue: Mask,
+    widths: Sequence[int] = (2, 3, 4, 5),
+    contrasts: Sequence[float] = (1, 2, 3),
+    *,
+    rng: int | np.random.Generator = 0,
+) -> Floats:
+    """Return balls of each width and contrast in turn, bright or dark, about 12 voxels apart in the tissue."""
+    generator = np.random.default_rng(rng)
+    added = np.zeros(tissue.shape, np.float32)
+    kinds = itertools.cycle(itertools.product(contrasts, widths))
+    for place in itertools.product(*(range(min(6, length // 2), max(length - 4, 1), 12) for length in tissue.shape)):
+        if tissue[place]:
+            contrast, width = next(kinds)
+            offsets = np.indices((width,) * tissue.ndim).reshape(tissue.ndim, -1).T
+            ball = offsets[np.linalg.norm(offsets - (width - 1) / 2, axis=1) <= width / 2]
+            voxels = np.clip(
+                ball + place - width // 2 + generator.integers(-1, 2, tissue.ndim), 0, np.subtract(tissue.shape, 1)
+            )
+            added[tuple(voxels.T)] = contrast * generator.choice([-1, 1])
+    return added
+
+
+def balls(shape: Shape, diameters: Sequence[float]) -> Array:
+    """Label a cylinder along the third axis 1, and a ring of balls inside it 2, 3 and so on."""
+    offsets = np.moveaxis(np.indices(shape), 0, -1) - (np.array(shape) - 1) / 2
+    labels = (np.linalg.norm(offsets[..., :2], axis=-1) < 0.45 * min(shape[:2])).astype(np.intp)
+    for number, diameter in enumerate(diameters):
+        angle = 2 * np.pi * number / len(diameters)
+        centre = np.round(0.26 * min(shape[:2]) * np.array([np.cos(angle), np.sin(angle), 0]))[: len(shape)]
+        labels[np.linalg.norm(offsets - centre, axis=-1) <= diameter / 2] = number + 2
+    return labels
+
+
+def diffusion(anatomy: Array, volumes: int) -> tuple[Floats, Array]:
+    """Make a diffusion series from a T1-like volume: one b = 0 image, then directions at b = 1000.
+
+    Bright voxels are white matter, with curving fibres, and dark ones are fluid. Also return each volume's
+    gradient, as a unit vector or zero.
+    """
+    level = anatomy / np.quantile(anatomy[anatomy > 0.1 * anatomy.max()], 0.8)
+    white, fluid = np.clip((level - 0.7) / 0.25, 0, 1), np.clip((0.65 - level) / 0.35, 0, 1)
+    x, y, z = np.indices(anatomy.shape) / 7
+    fibres = np.stack([np.sin(y + 0.5 * z), np.cos(0.8 * x - z), np.sin(0.6 * (x + y)) + 0.2], axis=-1)
+    fibres /= np.linalg.norm(fibres, axis=-1, keepdims=True)
+    heights, turns = np.linspace(0.02, 0.98, volumes - 1), np.arange(volumes - 1) * np.pi * (3 - np.sqrt(5))
+    radii = np.sqrt(1 - heights**2)
+    gradients = np.vstack([np.zeros(3), np.stack([radii * np.cos(turns), radii * np.sin(turns), heights], axis=1)])
+    across = (0.8 - 0.45 * white + 2 * fluid)[..., None] * np.sum(gradients**2, axis=1)
+    along = 1.3 * white[..., None] * (fibres @ gradients.T) ** 2
+    unweighted = np.clip(level / 0.2, 0, 1) * (120 - 20 * white + 100 * fluid)
+    return (unweighted[..., None] * np.exp(-across - along)).astype(np.float32), gradients

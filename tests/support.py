@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lrframe
+from lrframe import phantoms
 from lrframe_plugins.similarity import Knn
 from lrframe_plugins.solvers import Svd
 
@@ -36,3 +37,15 @@ def rms(values):
 def one_stage(solver=None, similarity=None, **settings):
     stage = lrframe.Stage(similarity=similarity or Knn(group_size=32), solver=solver or Svd(), **settings)
     return lrframe.Pipeline(stages=[stage])
+
+
+def sample_groups(count, shape):
+    """Return groups of neighbouring patches from a phantom under unit noise."""
+    members, *patch = shape
+    image = phantoms.with_noise(phantoms.head((48,) * len(patch)) / 10, 1)
+    patches = np.lib.stride_tricks.sliding_window_view(image, patch)
+    rng = np.random.default_rng(0)
+    box = (5, 5, 5) if len(patch) == 3 else (12, 12)
+    offsets = np.indices(box).reshape(len(box), -1).T
+    corners = [rng.integers(4, 30, len(box)) + rng.permutation(offsets)[:members] for _ in range(count)]
+    return np.array([patches[tuple(group.T)] for group in corners])

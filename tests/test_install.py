@@ -59,4 +59,6 @@ def test_simultaneous_first_runs_from_an_untouched_install(route, repository, tm
     assert "Compiling" not in start("c.npy").communicate()[1]
     assert len({(tmp_path / name).read_bytes() for name in ("a.npy", "b.npy", "c.npy")}) == 1
     assert rms(np.load(tmp_path / "a.npy") - clean) < 0.35 * SIGMA
+    listed = subprocess.run([tmp_path / "env/bin/lrframe", "validate", "phantomz"], cwd=tmp_path, capture_output=True)
+    assert b"did you mean 'phantoms'" in listed.stderr
     assert set(packages.glob("lrframe*/**/*")) == installed

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that help is quick."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
 
 
 def main() -> None:
@@ -58,7 +60,7 @@ def denoise(
     dtype: Annotated[
         str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
     ] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")] = None,
+    workers: Workers = None,
     overwrite: Overwrite = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
@@ -139,3 +141,34 @@ def pipelines(
         print_pipelines(installed())
     else:
         print(installed().find(PIPELINE, name).target.read_text(encoding="utf-8-sig"), end="")
+
+
+@app.command()
+@explained_failures()
+def new_plugin(
+    kind: Annotated[str, Argument(metavar="KIND", help="similarity, solver or noise.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The plugin's name, and the folder to write.")],
+) -> None:
+    """Write an installable package with a working plugin and its tests."""
+    from lrframe import scaffold
+
+    folder = scaffold.new_plugin(kind, name)
+    print(f"Wrote {folder}. Next: cd {folder} && pip install -e . pytest && pytest")
+
+
+@app.command()
+@explained_failures()
+def validate(
+    suite: Annotated[str, Argument(metavar="SUITE", help="A suite file, or the name of a shipped one.")] = "phantoms",
+    output: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For the CSV and picture. Default: a new folder in validation/.")
+    ] = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score pipelines on clean images with added noise. Exit status 1 if any falls under its floors."""
+    from lrframe.cli.validate import validate_suite
+
+    folder = output or Path("validation", datetime.now().strftime("%Y%m%d-%H%M%S"))
+    if not validate_suite(suite, folder, overwrite=overwrite, workers=workers):
+        raise typer.Exit(1)

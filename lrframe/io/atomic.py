@@ -25,6 +25,13 @@ def check_writable(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made as a folder: {error.strerror}") from error
+
+
 @contextmanager
 def written_together() -> Iterator[Callable[[Path], BinaryIO]]:
     """Yield a function that opens files under temporary names. On success they take their own, in that order."""

@@ -47,14 +47,14 @@ class Decomposition:
         in_use = (lane_gains != 0).reshape(self._order, -1, LANES).any(axis=2)
         ranks = (in_use * np.arange(1, self._order + 1)[:, None]).max(axis=0, initial=1)
         out = aligned_empty(*self._shape)
-        _rebuild(self._blocks, self._by_rows, lane_gains, *self._vector_arguments(ranks), out)
+        _rebuild(out, self._blocks, self._by_rows, lane_gains, *self._vector_arguments(ranks))
         return out
 
     def vectors(self, rank: int) -> Floats:
         """Return the leading eigenvectors, as (count, rank, order)."""
         out = aligned_empty(self._shape[0], rank, self._order)
         ranks = np.full(len(self._lane_matrix) // LANES, rank)
-        _write_vectors(empty_blocks(1, rank + 1, self._order), *self._vector_arguments(ranks), out)
+        _write_vectors(out, empty_blocks(1, rank + 1, self._order), *self._vector_arguments(ranks))
         return out
 
     def _vector_arguments(self, ranks: Indices) -> tuple[Array, ...]:
@@ -121,6 +121,7 @@ def _next_basis(
 
 @kernel
 def _rebuild(
+    out: Floats,
     blocks: Floats,
     by_rows: bool,
     gains: Floats,
@@ -130,7 +131,6 @@ def _rebuild(
     starts: Floats,
     room: Floats,
     work: Floats,
-    out: Floats,
 ) -> None:
     """Project each block on its leading eigenvectors, apply the gains and project back."""
     count, rows, columns = out.shape
@@ -150,6 +150,7 @@ def _rebuild(
 
 @kernel
 def _write_vectors(
+    out: Floats,
     blocks: Floats,
     reflections: Floats,
     bands: Floats,
@@ -157,7 +158,6 @@ def _write_vectors(
     starts: Floats,
     room: Floats,
     work: Floats,
-    out: Floats,
 ) -> None:
     count, rank, order = out.shape
     padded = block_view(blocks, 0, rank + 1, order)

@@ -2,14 +2,16 @@
 
 import os
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lrframe.errors import InputError
+from lrframe.errors import InputError, suggest
 from lrframe.registry import PIPELINE, Registry
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**20
+MAX_TABLES = 100
 
 
 def locate(name_or_path: str | os.PathLike[str], registry: Registry) -> Path:
@@ -26,7 +28,7 @@ def read_document(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise InputError("is over 1 MiB, too large for a pipeline file")
+            raise InputError("is over 1 MiB, too large for a file of settings")
         return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from error
@@ -34,3 +36,25 @@ def read_document(path: Path) -> dict[str, Any]:
         raise InputError("is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"is not valid TOML: {error}") from error
+
+
+def check_outline(document: Mapping[str, Any], *, required: Sequence[str], optional: Sequence[str]) -> None:
+    """Check a file's version and top-level keys. Each required key is an array of tables."""
+    version = document.get("version", 1)
+    if type(version) is not int or version < 1:
+        raise InputError(f"version = {version!r}: should be {FORMAT_VERSION}")
+    if version > FORMAT_VERSION:
+        raise InputError(f"version = {version} needs a newer lrframe; this one reads up to version {FORMAT_VERSION}")
+    keys = ("version", *required, *optional)
+    for key in document:
+        if key not in keys:
+            raise InputError(f"unknown key '{key}'; {suggest(key, keys)}")
+    for key in required:
+        if not isinstance(document.get(key), list) or not 1 <= len(document[key]) <= MAX_TABLES:
+            raise InputError(f"needs from 1 to {MAX_TABLES} [[{key}]] tables, with double brackets")
+
+
+def as_table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"should be a table, not {value!r:.60}")
+    return dict(value)

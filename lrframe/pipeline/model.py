@@ -11,13 +11,12 @@ from pydantic import InstanceOf, field_validator
 from lrframe.engine import Condition, Grid, Stage
 from lrframe.errors import InputError, located, suggest
 from lrframe.noise import MODELS
-from lrframe.pipeline.files import FORMAT_VERSION, locate, read_document
+from lrframe.pipeline.files import FORMAT_VERSION, MAX_TABLES, as_table, check_outline, locate, read_document
 from lrframe.pipeline.overrides import apply_override
 from lrframe.plugin import NoiseEstimator, Plugin, Similarity, Solver
 from lrframe.registry import Registry, installed
 from lrframe.settings import Settings, parameter
 
-MAX_STAGES = 100
 DEFAULT_ESTIMATOR = "flat-patches"
 
 
@@ -48,8 +47,8 @@ class Pipeline(Settings):
     @field_validator("stages")
     @classmethod
     def _some_stages(cls, stages: list[Stage]) -> list[Stage]:
-        if not 1 <= len(stages) <= MAX_STAGES:
-            raise ValueError(f"a pipeline has from 1 to {MAX_STAGES} stages")
+        if not 1 <= len(stages) <= MAX_TABLES:
+            raise ValueError(f"a pipeline has from 1 to {MAX_TABLES} stages")
         return stages
 
     @classmethod
@@ -64,13 +63,13 @@ class Pipeline(Settings):
     def from_document(cls, document: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Build a pipeline from the tables of a pipeline file."""
         registry = registry or installed()
-        _check_outline(document)
+        check_outline(document, required=("stage",), optional=("description", "noise", "record"))
         stages = []
         for number, table in enumerate(document["stage"], start=1):
             with located(f"stage {number}"):
                 stages.append(_build_stage(table, registry))
         with located("noise"):
-            given = _table(document.get("noise", {}))
+            given = as_table(document.get("noise", {}))
             noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
         return cls(stages=stages, noise=noise, description=document.get("description"), record=document.get("record"))
 
@@ -115,31 +114,11 @@ def _describe_object(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
 
-def _check_outline(document: Mapping[str, Any]) -> None:
-    version = document.get("version", 1)
-    if type(version) is not int or version < 1:
-        raise InputError(f"version = {version!r}: should be {FORMAT_VERSION}")
-    if version > FORMAT_VERSION:
-        raise InputError(f"version = {version} needs a newer lrframe; this one reads up to version {FORMAT_VERSION}")
-    keys = ("version", "description", "noise", "stage", "record")
-    for key in document:
-        if key not in keys:
-            raise InputError(f"unknown key '{key}'; {suggest(key, keys)}")
-    if not isinstance(document.get("stage"), list) or not 1 <= len(document["stage"]) <= MAX_STAGES:
-        raise InputError(f"a pipeline needs from 1 to {MAX_STAGES} [[stage]] tables, with double brackets")
-
-
-def _table(value: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"should be a table, not {value!r:.60}")
-    return dict(value)
-
-
 def _build_stage(value: Any, registry: Registry) -> Stage:
-    table = _with_plugins(_table(value), {"similarity": Similarity, "solver": Solver}, registry)
+    table = _with_plugins(as_table(value), {"similarity": Similarity, "solver": Solver}, registry)
     if "when" in table:
         with located("when"):
-            table["when"] = Condition(**_table(table["when"]))
+            table["when"] = Condition(**as_table(table["when"]))
     return Stage(**table)
 
 
@@ -147,7 +126,7 @@ def _with_plugins(table: dict[str, Any], kinds: Mapping[str, type[Plugin]], regi
     """Replace each plugin's name or table by the plugin."""
     for key in [key for key in kinds if key in table]:
         with located(key):
-            values = {"name": table[key]} if isinstance(table[key], str) else _table(table[key])
+            values = {"name": table[key]} if isinstance(table[key], str) else as_table(table[key])
             if "name" not in values:
                 raise InputError(f"'name' is missing; choose from {', '.join(registry.names(kinds[key].kind))}")
             plugin = registry.find(kinds[key].kind, values.pop("name")).target

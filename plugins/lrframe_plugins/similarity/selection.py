@@ -10,6 +10,7 @@ from lrframe.plugin import Array, Floats, Indices, Search, box_offsets, paramete
 
 _DISTANCES_AT_ONCE = 2**18
 _MAX_HALVINGS = 60
+_SMALLEST, _LARGEST = np.float32(1e-12), np.float32(3e38)
 # Groups of few different sizes fill the solver's batches.
 _SIZE_STEP = 16
 
@@ -75,7 +76,7 @@ def _choose_smallest(distances: Floats, wanted: int, guess: np.float32, chosen: 
     """
     count = len(distances)
     whole = count // LANES * LANES
-    too_low, enough, limit = np.float32(-1), np.float32(np.inf), guess
+    too_low, enough, limit, reach = np.float32(-1), np.float32(np.inf), guess, np.float32(1.2)
     for _ in range(_MAX_HALVINGS):
         admitted = 0
         for start in range(0, whole, LANES):
@@ -86,10 +87,7 @@ def _choose_smallest(distances: Floats, wanted: int, guess: np.float32, chosen: 
             enough = limit
         if admitted <= wanted:
             too_low = limit
-        if enough == np.inf:
-            limit = np.float32(4 * limit + 1)
-        else:
-            limit = np.float32(0.5) * (max(too_low, np.float32(0)) + enough)
+        limit, reach = _next_limit(too_low, enough, reach), reach * reach
         if not too_low < limit < enough:
             break
     length = 0
@@ -103,4 +101,14 @@ def _choose_smallest(distances: Floats, wanted: int, guess: np.float32, chosen: 
         if too_low < distances[position] <= enough:
             chosen[length] = position
             length += 1
-    return length, min(enough, np.float32(1e30))
+    return length, min(max(enough, _SMALLEST), _LARGEST)
+
+
+@inline
+def _next_limit(too_low: np.float32, enough: np.float32, reach: np.float32) -> np.float32:
+    """Step outwards, by ever larger factors, until the answer is bracketed. Then halve the bracket's ratio."""
+    if enough == np.inf:
+        return min(too_low * reach, _LARGEST)
+    if too_low < 0:
+        return enough / reach
+    return np.sqrt(max(too_low, _SMALLEST * _SMALLEST)) * np.sqrt(enough)

@@ -20,7 +20,7 @@ class Rsvd(Solver):
     def solve(self, groups: Groups) -> Estimate:
         patches, mean = centred(groups)
         matrices = patches.reshape(groups.matrices.shape)
-        _, rows, columns = matrices.shape
+        _, rows, columns = groups.matrices.shape
         mixtures = np.random.default_rng(self.seed).standard_normal((self.sketch_size, rows), np.float32)
         basis = row_basis(mixtures @ matrices, self.sketch_size)
         for _ in range(self.power_iterations):
@@ -43,6 +43,6 @@ class Cur(Solver):
         matrices = patches.reshape(groups.matrices.shape)
         # C U R with U = C+ Y R+ is Y projected on the chosen columns and rows, so their bases are all it takes.
         of_rows, of_columns = row_basis(matrices, self.size), row_basis(matrices.mT, self.size)
-        edge = self.strength * noise_edge(*matrices.shape[1:])
+        edge = self.strength * noise_edge(*groups.matrices.shape[1:])
         link, gains = shrink(of_columns @ matrices @ of_rows.mT, lambda values: values > edge, centre=False)
         return Estimate((of_columns.mT @ link @ of_rows).reshape(patches.shape) + mean, gains.sum(axis=1))

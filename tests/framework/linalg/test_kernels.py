@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from lrframe.linalg import ridge_filter, shrink
+from lrframe.linalg import leading_vectors, ridge_filter, row_basis, shrink
 
-SHAPES = [(1, 1), (1, 5), (2, 2), (5, 3), (16, 16), (17, 33), (32, 64), (64, 27), (64, 64), (100, 125)]
+SHAPES = [(1, 1), (1, 5), (2, 2), (5, 3), (16, 16), (17, 33), (32, 64), (64, 27), (64, 64), (100, 125), (201, 210)]
 
 
 def random_matrices(count, rows, columns, seed=0):
@@ -70,6 +70,30 @@ def test_weak_components_survive_beside_a_strong_one():
         return np.broadcast_to(np.arange(48) < 4, values.shape)
 
     np.testing.assert_allclose(shrink(matrices, gain)[0], by_svd(matrices, gain), atol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(9, 20), (20, 9)])
+def test_complex_matrices(shape):
+    matrices = random_matrices(5, *shape) + 1j * random_matrices(5, *shape, seed=1)
+    mean = matrices.mean(axis=1, keepdims=True)
+    left, values, right = np.linalg.svd(matrices - mean, full_matrices=False)
+    expected = mean + (left * (values**3 / (values**2 + 50))[:, None]) @ right
+    np.testing.assert_allclose(shrink(matrices, lambda squares: squares / (squares + 50))[0], expected, atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(4, 300), (40, 30), (205, 40)])
+def test_leading_vectors_span_the_singular_subspace(shape):
+    matrices, wanted = random_matrices(19, *shape) - 20, np.arange(19) % 4
+    vectors, ranks = leading_vectors(matrices, wanted)
+    left = np.linalg.svd(matrices.astype(float))[0][:, :, :3] * (np.arange(3) < wanted[:, None, None])
+    np.testing.assert_allclose(vectors.mT @ vectors, left @ left.mT, atol=1e-3)
+    np.testing.assert_array_equal(ranks, wanted)
+
+
+def test_row_basis_spans_degenerate_matrices():
+    matrices = degenerate_matrices(0)
+    basis = row_basis(matrices, 24)
+    np.testing.assert_allclose(matrices @ basis.mT @ basis, matrices, atol=1e-4)
 
 
 def test_gains_of_the_wrong_shape_are_refused():

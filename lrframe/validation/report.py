@@ -1,0 +1,72 @@
+"""Scores as a table, a CSV file and a picture."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from lrframe.validation.run import MEASURES, Score
+
+_DIGITS = {"psnr": 2, "gain": 2, "ssim": 4, "bias": 3, "sharpness": 3, "lesions": 3, "seconds": 3}
+_TITLES = {
+    "gain": "PSNR gain (dB)",
+    "ssim": "SSIM",
+    "bias": "Bias / sigma",
+    "sharpness": "Edge sharpness",
+    "lesions": "Lesion contrast",
+    "seconds": "Seconds",
+}
+
+
+def table_heading(score: Score, width: int) -> str:
+    return f"\n{score.image}, {score.noise}\n{'pipeline':<{width}}" + "".join(f"{name:>10}" for name in MEASURES)
+
+
+def table_row(score: Score, width: int) -> str:
+    verdict = f"  FAILED: {'; '.join(score.failures)}" if score.failures else ""
+    return f"{score.pipeline:<{width}}" + "".join(f"{figure:>10}" for figure in _figures(score)) + verdict
+
+
+def write_csv(scores: Sequence[Score], file: BinaryIO) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["image", "noise", "pipeline", *MEASURES, "failures"])
+    for score in scores:
+        labels = map(_as_text, (score.image, score.noise, score.pipeline))
+        writer.writerow([*labels, *_figures(score), _as_text("; ".join(score.failures))])
+    file.write(text.getvalue().encode())
+
+
+@matplotlib.rc_context({"text.parse_math": False})
+def draw(scores: Sequence[Score], file: BinaryIO) -> None:
+    """Plot a panel for each measure, a row for each pipeline and a colour for each image and noise."""
+    pipelines = list(dict.fromkeys(score.pipeline for score in scores))
+    cases = list(dict.fromkeys((score.image, score.noise) for score in scores))
+    height = min(1.2 + 0.25 * len(pipelines) + 0.08 * len(cases), 200)
+    figure = Figure(figsize=(14, height), layout="constrained")
+    plots = figure.subplots(1, len(_TITLES), sharey=True)
+    for plot, (measure, title) in zip(plots, _TITLES.items(), strict=True):
+        for number, case in enumerate(cases):
+            shown = [score for score in scores if (score.image, score.noise) == case]
+            values, rows = [score.measures[measure] for score in shown], [pipelines.index(s.pipeline) for s in shown]
+            plot.plot(values, rows, "os^D"[number // 10 % 4], markersize=5, alpha=0.8)
+        plot.set_title(title, fontsize=10)
+        plot.grid(alpha=0.3)
+        plot.locator_params(axis="x", nbins=4)
+    failed = {score.pipeline for score in scores if score.failures}
+    plots[0].set_yticks(range(len(pipelines)), [name + " (failed)" * (name in failed) for name in pipelines])
+    plots[0].set_ylim(len(pipelines) - 0.5, -0.5)
+    figure.legend(plots[0].lines, [", ".join(case) for case in cases], loc="outside lower center", ncols=3)
+    figure.savefig(file, format="png", dpi=100)
+
+
+def _figures(score: Score) -> list[str]:
+    return [f"{score.measures[name]:.{_DIGITS[name]}f}" for name in MEASURES]
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
