@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from lrframe.denoising import denoise as denoise
+    from lrframe.denoising import estimate_noise as estimate_noise
     from lrframe.engine import Stage as Stage
     from lrframe.errors import InputError as InputError
     from lrframe.errors import LrframeError as LrframeError
@@ -29,6 +30,7 @@ _HOMES = {
     "Result": "result",
     "Stage": "engine",
     "denoise": "denoising",
+    "estimate_noise": "denoising",
     "load": "io",
     "save": "io",
 }

@@ -1,32 +1,30 @@
 """The main job: from an image to its denoised self."""
 
-import dataclasses
 import logging
-import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats, Mask
-from lrframe.engine import CoarseMap, Grid, Progress, Scene, Stage, Workers, measure_detail, run_stages, usable_voxels
+from lrframe.arrays import Array, Floats
+from lrframe.engine import Grid, Progress, Traits, Whitening, Workers, run_stages
 from lrframe.errors import InputError
-from lrframe.image import Image
-from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, as_sigma_map
+from lrframe.estimation import Given, find_noise
+from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
 from lrframe.memory import require_memory
 from lrframe.noise import Noise
 from lrframe.pipeline import NoiseSettings, Pipeline
-from lrframe.pipeline.model import DEFAULT_ESTIMATOR
 from lrframe.pipeline.record import check_repeat, checksums, with_record
-from lrframe.plugin import NoiseEstimator, Observation
 from lrframe.registry import Registry, installed
 from lrframe.result import Result
+from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
 # Float32 cannot resolve the noise on larger values, and their rounding would swamp their neighbours.
 _MAX_SIGNAL_TO_NOISE = 2.0**20
-_WORKING_VOLUMES = 6
+_CLEAN_CONTRAST = 250
+_WORKING_COPIES = 7
 
 
 def denoise(
@@ -35,6 +33,11 @@ def denoise(
     pipeline: Pipeline | str | os.PathLike[str] = "default",
     sigma: float | ImageLike | None = None,
     noise: str | None = None,
+    coils: int | None = None,
+    correlation: float | Sequence[float] | Array | str | None = None,
+    noise_scan: ImageLike | None = None,
+    phase: ImageLike | None = None,
+    phase_units: str | None = None,
     mask: ImageLike | None = None,
     guide: ImageLike | None = None,
     labels: ImageLike | None = None,
@@ -55,8 +58,17 @@ def denoise(
         The presets are ``"fast"``, ``"default"`` and ``"best"``.
     sigma : number, or a map on the image's grid
         The noise level in the image's units. Default: the pipeline's, else estimated.
-    noise : ``"auto"``, ``"gaussian"`` or ``"rician"``
+    noise : ``"auto"``, or one of `lrframe.noise.MODELS`
         The distribution. Default: the pipeline's, which is ``"auto"`` in the presets.
+    coils : int
+        The channels summed in squares, for noncentral chi noise.
+    correlation : number, one for each spatial axis, autocorrelation array or ``"auto"``
+        Between neighbouring voxels. Default: estimated, or none if `sigma` is a number.
+    noise_scan : Image, array or path
+        A scan with no signal, on the same grid, to take the noise from.
+    phase, phase_units
+        The phase that goes with a magnitude `image`, which makes the result complex. Its units are
+        ``"radians"``, ``"degrees"``, ``"signed-4096"`` or ``"unsigned-4096"``; a full turn in radians needs none.
     mask : Image, array or path
         Non-zero where to denoise. Other voxels come back unchanged, and have no effect on the rest.
     guide : Image, array or path
@@ -81,121 +93,96 @@ def denoise(
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.load(pipeline, registry=registry)
     image = as_image(image, axes, voxel_size)
+    if phase is not None:
+        image = with_phase(image, phase, phase_units)
+    elif phase_units is not None:
+        raise InputError("phase units were given, but no phase")
     grid = Grid(image.spatial_shape, image.voxel_size)
-    require_memory(4 * (3 * image.data.size + _WORKING_VOLUMES * np.prod(grid.shape, dtype=float)), "denoising")
+    require_memory(4.0 * _WORKING_COPIES * image.data.size, "denoising")
     inside = None if mask is None else as_mask(mask, image)
     guide = None if guide is None else as_guide(guide, image)
     labels = None if labels is None else as_labels(labels, image)
-    if isinstance(sigma, np.ndarray) and sigma.ndim == 0:
-        sigma = float(sigma)
-    sigma_map = None if sigma is None or isinstance(sigma, numbers.Real | float) else as_sigma_map(sigma, image)
 
-    overrides = overrides or {}
-    of_noise = {key: value for key, value in overrides.items() if key.split(".")[0] == "noise"}
-    of_stages = {key: value for key, value in overrides.items() if key not in of_noise}
-    pipeline = pipeline.override(of_noise, registry=registry)
-    given: dict[str, Any] = {"model": noise, "sigma": sigma if sigma_map is None else None}
-    settings = pipeline.noise.replace(**{key: value for key, value in given.items() if value is not None})
-    inputs = checksums({"image": image.data, "mask": inside, "sigma_map": sigma_map, "guide": guide, "labels": labels})
+    of_noise = {key: value for key, value in (overrides or {}).items() if key.split(".")[0] == "noise"}
+    of_stages = {key: value for key, value in (overrides or {}).items() if key not in of_noise}
+    settings = pipeline.override(of_noise, registry=registry).noise
+    given = Given.combine(settings, image, noise_scan, model=noise, sigma=sigma, coils=coils, correlation=correlation)
+    inputs = checksums({"image": image.data, "mask": inside, "guide": guide, "labels": labels, **given.arrays})
     check_repeat(pipeline, inputs)
 
-    volumes = _real_volumes(image)
-    usable = _usable(volumes, inside, sigma_map)
+    volumes, rank = Volumes(image, given.narrow(inside)), None
     with pool:
-        found = _find_noise(volumes, usable, settings, sigma_map, registry)
-        with np.errstate(all="ignore"):
-            stable = found.stabilise(volumes)
-        usable &= (stable < _MAX_SIGNAL_TO_NOISE) & (stable > -_MAX_SIGNAL_TO_NOISE)
-        pipeline = pipeline.for_image(grid, measure_detail(stable, usable, grid)).override(of_stages, registry=registry)
-        stages = [stage.resolved(grid) for stage in pipeline.stages]
+        found = find_noise(volumes, given, image.modality, registry)
+        if image.record is not None and not given.has_level:
+            _log.warning("lrframe has denoised this image before. To denoise it again, give a sigma.")
+            found = Noise("gaussian", 0.0)
+        stable = _stabilise(volumes, found, pool)
+        whitening = Whitening(found, grid, pool)
+        scene = whitening.scene(stable, volumes.usable, volumes.series_shape, guide, labels)
+        pipeline = pipeline.for_image(Traits.of(scene, grid))
+        stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
         if labels is not None and not any(stage.similarity.needs_labels for stage in stages):
             raise InputError("no stage uses the labels; choose a measure that does, as with --set similarity=semantic")
-        rank = _denoise_volumes(stable, usable, guide, labels, stages, grid, pool, progress or (lambda share: None))
-    with np.errstate(all="ignore"):
-        np.copyto(volumes, found.restore(stable), where=usable)
-    settings = settings.replace(model=found.model, sigma=None if np.ndim(found.sigma) else float(found.sigma))
-    pipeline = with_record(pipeline.replace(stages=stages, noise=settings), inputs, registry)
-    return Result(image.with_data(_reassemble(volumes, image), record=pipeline.to_toml()), found, pipeline, rank)
+        if volumes.usable.any():
+            estimate, rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
+            whitening.undo(estimate, out=stable)
+            del scene, estimate
+            _restore(volumes, stable, found, pool)
+        else:
+            _log.warning("The image is unchanged: it has no noise that can be measured, or no voxel to denoise.")
+    pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
+    return Result(image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank)
 
 
-def _real_volumes(image: Image) -> Floats:
-    """Copy an image to (volumes, *spatial_shape). A complex image gives its real parts, then its imaginary ones."""
-    values = image.space_last(image.data)
-    parts = [values.real, values.imag] if values.dtype.kind == "c" else [values]
-    volumes = np.empty((len(parts), *values.shape), np.float32)
-    try:
-        with np.errstate(over="raise"):
-            for volume, part in zip(volumes, parts, strict=True):
-                volume[...] = part
-    except FloatingPointError:
-        raise InputError("the image holds values too large for float32; rescale it first") from None
-    return volumes.reshape(-1, *image.spatial_shape)
-
-
-def _reassemble(volumes: Floats, image: Image) -> Array:
-    """Undo `_real_volumes`."""
-    parts = volumes.reshape(-1, *image.space_last(image.data).shape)
-    values: Array = parts[0]
-    if len(parts) == 2:
-        values = np.empty(values.shape, np.complex64)
-        values.real, values.imag = parts
-    return np.moveaxis(values, range(-len(image.spatial_axes), 0), image.spatial_axes)
-
-
-def _usable(volumes: Floats, mask: Mask | None, sigma_map: Array | None) -> Mask:
-    if count := volumes.size - np.count_nonzero(np.isfinite(volumes)):
-        _log.warning("%d voxels are NaN or infinite, and stay so.", count)
-    if sigma_map is not None:
-        has_level = np.isfinite(sigma_map) & (sigma_map > 0)
-        if count := has_level.size - np.count_nonzero(has_level):
-            _log.warning("%d voxels have no positive, finite level in the sigma map, and stay unchanged.", count)
-        mask = has_level if mask is None else mask & has_level
-    return np.stack([usable_voxels(volume, mask) for volume in volumes])
-
-
-def _find_noise(
-    volumes: Floats, usable: Mask, settings: NoiseSettings, sigma_map: Array | None, registry: Registry
+def estimate_noise(
+    image: ImageLike,
+    *,
+    noise: str | None = None,
+    coils: int | None = None,
+    mask: ImageLike | None = None,
+    axes: str | None = None,
+    registry: Registry | None = None,
 ) -> Noise:
-    model = None if settings.model == "auto" else settings.model
-    sigma = settings.sigma if sigma_map is None else sigma_map
-    if model == "rician" and (count := np.count_nonzero((volumes < 0) & usable)):
-        raise InputError(f"Rician data cannot be negative, but {count} voxels are; use the gaussian noise model")
-    if model is not None and sigma is not None:
-        return Noise(model, sigma)
-    estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
-    with estimator.blamed():
-        found = estimator.estimate(Observation(volumes, usable, model, sigma))
-        if not isinstance(found, Noise) or np.shape(found.sigma) not in ((), volumes.shape[1:]):
-            raise estimator.fault("returned something other than a Noise with a number or a map on the image's grid")
-        if sigma is None and not np.all(np.isfinite(found.sigma) & (np.asarray(found.sigma) >= 0)):
-            raise estimator.fault("returned a sigma that is negative, NaN or infinite")
-    return Noise(model or found.model, found.sigma if sigma is None else sigma)
+    """Find an image's noise as `denoise` does, and stop there."""
+    image = as_image(image, axes, None)
+    given = Given.combine(NoiseSettings(), image, None, model=noise, coils=coils)
+    volumes = Volumes(image, None if mask is None else as_mask(mask, image))
+    with Workers():
+        return find_noise(volumes, given, image.modality, registry or installed())
 
 
-def _denoise_volumes(
-    volumes: Floats,
-    usable: Mask,
-    guide: Array | None,
-    labels: Array | None,
-    stages: list[Stage],
-    grid: Grid,
-    pool: Workers,
-    progress: Progress,
-) -> CoarseMap | None:
-    """Denoise each volume in place, and return the mean rank."""
-    ranks = []
-    for number, (volume, inside) in enumerate(zip(volumes, usable, strict=True)):
+def _stabilise(volumes: Volumes, noise: Noise, pool: Workers) -> Floats:
+    """Return the volumes in units of their noise. Voxels at which that makes no sense stop being usable."""
+    stable = np.empty_like(volumes.values)
 
-        def advance(share: float, done: int = number) -> None:
-            progress((done + share) / len(volumes))
+    def stabilise_volume(index: int) -> None:
+        with np.errstate(all="ignore"):
+            stable[index] = noise.stabilise(volumes.values[index], volumes.usable[index])
+        volumes.usable[index] &= (stable[index] < _MAX_SIGNAL_TO_NOISE) & (stable[index] > -_MAX_SIGNAL_TO_NOISE)
 
-        if inside.any():
-            # A guide takes the spread of the volume, so that thresholds on distances keep their meaning.
-            scaled = None if guide is None else guide * (volume[inside].std() / (guide[inside].std() or 1))
-            scene = Scene(volume, None if inside.all() else inside, scaled, labels)
-            ranks.append(run_stages(scene, stages, grid, pool, advance))
-    progress(1.0)
-    if not ranks:
-        _log.warning("The image is unchanged: it has no noise that can be measured, or no voxel to denoise.")
-        return None
-    return dataclasses.replace(ranks[0], values=np.mean([rank.values for rank in ranks], axis=0))
+    pool.each(stabilise_volume, len(stable))
+    sample = slice(None, None, stable.size // 10_000 | 1)
+    values = stable.ravel()[sample][volumes.usable.ravel()[sample]]
+    is_plain = len(stable) == 1 and noise.spectrum is None
+    if is_plain and len(values) and (contrast := np.ptp(np.quantile(values, [0.01, 0.99]))) > _CLEAN_CONTRAST:
+        _log.warning("The image has almost no noise (1/%d of its contrast), so it will hardly change.", contrast)
+    return stable
+
+
+def _restore(volumes: Volumes, estimate: Floats, noise: Noise, pool: Workers) -> None:
+    def restore_volume(index: int) -> None:
+        volume, usable = volumes.values[index], volumes.usable[index]
+        if usable.any():
+            with np.errstate(all="ignore"):
+                np.copyto(volume, noise.restore(estimate[index], volume, usable), where=usable)
+
+    pool.each(restore_volume, len(estimate))
+
+
+def _pinned(given: Given, found: Noise) -> NoiseSettings:
+    """Write the noise into the settings if they can hold all of it. Otherwise a repeat estimates it again, alike."""
+    is_simple = np.ndim(found.sigma) == 0 and found.spectrum is None and found.covariance is None and not found.offset
+    if not is_simple or given.noise_scan is not None:
+        return given.settings
+    coils = found.coils if found.model == "noncentral-chi" else None
+    return given.settings.replace(model=found.model, sigma=float(found.sigma), coils=coils, correlation=None)

@@ -42,6 +42,9 @@ class Image:
     record: str | None = field(default=None, repr=False)
     """How the image was made, as the text of a pipeline file. It is saved beside the image."""
 
+    modality: str | None = None
+    """As DICOM spells it: MR, CT, PT, NM, US and so on. A hint for finding the noise."""
+
     def __post_init__(self) -> None:
         data = np.asarray(self.data)
         if data.dtype.kind not in "biufc" or data.ndim < 2 or data.size == 0:
@@ -66,6 +69,10 @@ class Image:
         return tuple(self.data.shape[axis] for axis in self.spatial_axes)
 
     @property
+    def series_shape(self) -> Shape:
+        return tuple(length for axis, length in enumerate(self.data.shape) if axis not in self.spatial_axes)
+
+    @property
     def voxel_size(self) -> tuple[float, ...]:
         """The spacing along each spatial axis. Cubic if the affine gives none."""
         sizes = np.linalg.norm(self.affine[:3, : len(self.spatial_axes)], axis=0)
@@ -74,6 +81,13 @@ class Image:
     def space_last(self, values: Array) -> Array:
         """View an array shaped like `data` with its spatial axes last."""
         return np.moveaxis(values, self.spatial_axes, range(-len(self.spatial_axes), 0))
+
+    def with_map(self, values: Array) -> "Image":
+        """Return one volume on the same spatial grid, such as a noise map, with no sidecars."""
+        return Image(values, self.affine, re.sub("[tc]", "", self.axes), self.without_sidecars().source)
+
+    def without_sidecars(self) -> "Image":
+        return dataclasses.replace(self, source=self.source and dataclasses.replace(self.source, sidecars={}))
 
     def with_data(self, data: Array, *, record: str | None = None) -> "Image":
         """Return other values with the same geometry and header."""

@@ -8,11 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lrframe.arrays import Array, Mask, Shape
-from lrframe.errors import InputError
+from lrframe.errors import InputError, suggest
 from lrframe.image import Image
 from lrframe.io import load
 
 ImageLike: TypeAlias = Image | Array | str | os.PathLike[str]
+
+PHASE_TURNS = {"radians": 2 * np.pi, "degrees": 360.0, "signed-4096": 8192.0, "unsigned-4096": 4096.0}
+"""A full turn in each unit. The signed integers run from -4096 to 4095, the unsigned from 0 to 4095."""
 
 _GRID_TOLERANCE = 0.05
 """In voxels: well above the rounding in headers, well below a real shift."""
@@ -47,6 +50,31 @@ def as_sigma_map(sigma: ImageLike, image: Image) -> Array:
     if values.dtype.kind == "c" or np.any(values[np.isfinite(values)] < 0):
         raise InputError("the sigma map holds negative or complex values")
     return values.astype(np.float32)
+
+
+def with_phase(magnitude: Image, phase: ImageLike, units: str | None) -> Image:
+    """Join a magnitude and a phase into a complex image."""
+    given = as_image(phase, None, None) if not isinstance(phase, np.ndarray) else magnitude.with_data(phase)
+    angles = given.data
+    if angles.shape != magnitude.data.shape or "c" in (angles.dtype.kind, magnitude.data.dtype.kind):
+        raise InputError(
+            f"magnitude and phase must be real and of one shape, not {magnitude.data.shape}, {angles.shape}"
+        )
+    _on_grid(given.with_map(np.broadcast_to(0, given.spatial_shape)), magnitude, "phase")
+    finite = angles[np.isfinite(angles)]
+    low, high = float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
+    if units is None and not 1.9 * np.pi < high - low < 2.01 * np.pi:
+        raise InputError(
+            f"the phase runs from {low:g} to {high:g}, which is not one turn in radians; "
+            f"give --phase-units: {', '.join(PHASE_TURNS)}"
+        )
+    if (turn := PHASE_TURNS.get(units or "radians")) is None:
+        raise InputError(f"unknown phase units '{units}'; {suggest(units, PHASE_TURNS)}")
+    if high - low > 1.01 * turn:
+        raise InputError(f"the phase runs from {low:g} to {high:g}, which is more than one turn in units '{units}'")
+    # A voxel with no phase is left as it is, like any other that holds no data.
+    values = magnitude.data * np.exp(2j * np.pi / turn * angles.astype(np.float32))
+    return dataclasses.replace(magnitude, data=values.astype(np.complex64))
 
 
 def as_guide(guide: ImageLike, image: Image) -> Array:

@@ -109,3 +109,14 @@ def diffusion(anatomy: Array, volumes: int) -> tuple[Floats, Array]:
     along = 1.3 * white[..., None] * (fibres @ gradients.T) ** 2
     unweighted = np.clip(level / 0.2, 0, 1) * (120 - 20 * white + 100 * fluid)
     return (unweighted[..., None] * np.exp(-across - along)).astype(np.float32), gradients
+
+
+def activation(anatomy: Array, frames: int) -> tuple[Floats, Mask, Array]:
+    """Make an fMRI series in which cubes of 2 x 2 x 2 voxels rise by 2% in blocks of ten frames.
+
+    Also return the cubes, and the design, which is 1 during a block.
+    """
+    is_in_cube = (np.indices(anatomy.shape) - 4) % 8 < 2
+    active = is_in_cube.all(axis=0) & (anatomy > 0.3 * anatomy.max())
+    design = np.arange(frames) // 10 % 2
+    return (anatomy[..., None] * (1 + 0.02 * active[..., None] * design)).astype(np.float32), active, design

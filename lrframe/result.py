@@ -29,8 +29,9 @@ class Result:
 
     @functools.cached_property
     def sigma(self) -> Floats:
-        """The noise level at each voxel of the spatial grid."""
-        return np.full(self.image.spatial_shape, self.noise.sigma, np.float32)
+        """The noise's standard deviation at each voxel of the spatial grid, averaged over a series."""
+        series = tuple(axis for axis in range(self.data.ndim) if axis not in self.image.spatial_axes)
+        return self.noise.spread(self.data.real.mean(axis=series))
 
     @functools.cached_property
     def rank(self) -> Floats:

@@ -21,6 +21,19 @@ app = typer.Typer(
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
+NoiseModel = Annotated[
+    str | None,
+    Option(
+        "--noise",
+        metavar="N",
+        help="auto (the default), gaussian, rician, noncentral-chi, poisson, poisson-gaussian, speckle or log-speckle.",
+    ),
+]
+Coils = Annotated[int | None, Option(metavar="N", help="Channels summed in squares, for noncentral-chi noise.")]
+MaskFile = Annotated[Path | None, Option("--mask", metavar="M", help="Use only where this image is not zero.")]
+Axes = Annotated[
+    str | None, Option(metavar="A", help="A letter for each axis, as in xyt for a 2-D cine. Default: from the file.")
+]
 
 
 def main() -> None:
@@ -53,35 +66,48 @@ def denoise(
     sigma: Annotated[
         str | None, Option(metavar="S", help="Noise level in the image's units, or a map file. Default: estimated.")
     ] = None,
-    noise: Annotated[str | None, Option(metavar="N", help="auto (the default), gaussian or rician.")] = None,
-    mask: Annotated[Path | None, Option(metavar="M", help="Denoise only where this image is not zero.")] = None,
+    noise: NoiseModel = None,
+    coils: Coils = None,
+    noise_scan: Annotated[Path | None, Option(metavar="F", help="Take the noise from a scan with no signal.")] = None,
+    phase: Annotated[Path | None, Option(metavar="F", help="The phase that goes with a magnitude IN.")] = None,
+    phase_units: Annotated[
+        str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")
+    ] = None,
+    mask: MaskFile = None,
     guide: Annotated[Path | None, Option(metavar="G", help="Match patches on this image, on the same grid.")] = None,
     labels: Annotated[Path | None, Option(metavar="L", help="A segmentation, for the semantic measure.")] = None,
+    noise_map: Annotated[Path | None, Option(metavar="F", help="Also write the noise level at each voxel.")] = None,
+    rank_map: Annotated[Path | None, Option(metavar="F", help="Also write the rank kept at each voxel.")] = None,
+    residual: Annotated[Path | None, Option(metavar="F", help="Also write the input less the output.")] = None,
     dtype: Annotated[
         str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
     ] = None,
+    axes: Axes = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Denoise an image, and write a record of the run beside the result."""
-    from lrframe.io import check_output
+    from lrframe.cli.outputs import Outputs
+    from lrframe.inputs import as_image
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
-    overrides = parse_assignments(assignments or [])
+    overrides, level = parse_assignments(assignments or []), _number_or_path(sigma)
     chosen = lrframe.Pipeline.load(pipeline)
-    image = lrframe.load(source)
-    for given in (source, mask, guide, labels):
-        if given and given.exists() and target.exists() and target.samefile(given):
-            raise lrframe.InputError(f"{target}: is an input, which is never overwritten; choose another name")
-    check_output(image, target, dtype=dtype, overwrite=overwrite)
+    image = as_image(source, axes, None)
+    outputs = Outputs(target, noise_map, rank_map, residual, dtype, overwrite)
+    outputs.check(image, inputs=[source, mask, guide, labels, phase, noise_scan, level])
     with progress_bar(quiet) as progress:
         result = lrframe.denoise(
             image,
             pipeline=chosen,
-            sigma=_number_or_path(sigma),
+            sigma=level,
             noise=noise,
+            coils=coils,
+            noise_scan=noise_scan,
+            phase=phase,
+            phase_units=phase_units,
             mask=mask,
             guide=guide,
             labels=labels,
@@ -89,8 +115,36 @@ def denoise(
             workers=workers,
             progress=progress,
         )
-    lrframe.save(result.image, target, dtype=dtype, overwrite=overwrite)
+    outputs.write(image, result)
     say(f"Wrote {target} ({result.noise}).")
+
+
+@app.command("noise")
+@explained_failures()
+def show_noise(
+    source: Annotated[Path, Argument(metavar="IN", help="An image file.")],
+    noise: NoiseModel = None,
+    coils: Coils = None,
+    mask: MaskFile = None,
+    axes: Axes = None,
+    plot: Annotated[Path | None, Option(metavar="P.png", help="Default: IN's name and -noise.png, here.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Print and plot the noise found in an image."""
+    from lrframe.inputs import as_image
+    from lrframe.io.atomic import check_writable, written_together
+    from lrframe.noise_plot import draw_noise
+
+    image = as_image(source, axes, None)
+    plot = plot or Path(f"{source.name.partition('.')[0]}-noise.png")
+    if plot.suffix.lower() != ".png" or plot.resolve() == source.resolve():
+        raise lrframe.InputError(f"{plot}: the plot needs a name of its own, ending in .png")
+    check_writable(plot, overwrite)
+    found = lrframe.estimate_noise(image, noise=noise, coils=coils, mask=mask)
+    print(f"Found {found}.")
+    with written_together() as create:
+        draw_noise(image, found, create(plot))
+    say(f"Wrote {plot}.")
 
 
 def _number_or_path(text: str | None) -> float | Path | None:

@@ -1,11 +1,11 @@
 """Match, gather, solve and blend. The engine sees unit-variance noise, and knows no file and no plugin by name."""
 
-from lrframe.engine.detail import measure_detail
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
+from lrframe.engine.scene import Scene, Whitening
 from lrframe.engine.stage import Condition, Stage
-from lrframe.engine.sweep import Scene
 from lrframe.engine.threads import Workers
+from lrframe.engine.traits import Traits
 from lrframe.engine.usable import usable_voxels
 
 __all__ = [
@@ -15,8 +15,9 @@ __all__ = [
     "Progress",
     "Scene",
     "Stage",
+    "Traits",
+    "Whitening",
     "Workers",
-    "measure_detail",
     "run_stages",
     "usable_voxels",
 ]

@@ -8,23 +8,27 @@ from lrframe.linalg import kernel
 _WAITING, _QUEUED, _FILLED = 0, 1, 2
 # A prime, so that the noise does not repeat in step with rows or slices.
 _NOISE_LENGTH = 65_537
+_SHIFT_PER_VOLUME = 7919
 
 
-def fill_unusable(volume: Floats, usable: Mask, depth: int) -> None:
-    """Continue the usable voxels smoothly for `depth` voxels outwards, and add unit noise.
-
-    Without the noise, matching would prefer the made-up patches to the real ones.
-    """
+def extend_smoothly(volume: Floats, usable: Mask, depth: int) -> None:
+    """Continue the usable voxels for `depth` voxels outwards. What lies further out becomes zero."""
     shape = (1,) * (3 - volume.ndim) + volume.shape
     np.copyto(volume, 0, where=~usable)
     state = (usable * np.uint8(_FILLED)).reshape(shape)
     queue = np.empty(volume.size - np.count_nonzero(usable), np.intp)
+    _grow(volume.reshape(shape), state, queue, depth)
+
+
+def add_noise_outside(volumes: Floats, usable: Mask, level: Floats | None) -> None:
     noise = np.random.default_rng(0).standard_normal(_NOISE_LENGTH, np.float32)
-    _grow(volume.reshape(shape), state, queue, depth, noise)
+    for index, (volume, inside) in enumerate(zip(volumes, usable, strict=True)):
+        repeated = np.resize(np.roll(noise, index * _SHIFT_PER_VOLUME), volume.shape)
+        np.add(volume, repeated if level is None else repeated * level, out=volume, where=~inside)
 
 
 @kernel
-def _grow(volume: Floats, state: Array, queue: Array, depth: int, noise: Floats) -> None:
+def _grow(volume: Floats, state: Array, queue: Array, depth: int) -> None:
     """Fill layer after layer, giving each voxel the mean of its filled neighbours."""
     slices, rows, columns = volume.shape
     end = 0
@@ -64,5 +68,3 @@ def _grow(volume: Floats, state: Array, queue: Array, depth: int, noise: Floats)
         for voxel in queue[start:stop]:
             flat_state[voxel] = _FILLED
         start = stop
-    for voxel in queue[:start]:
-        flat_volume[voxel] += noise[voxel % len(noise)]

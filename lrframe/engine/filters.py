@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrframe.arrays import Array, Floats
+from lrframe.engine.threads import Workers
+from lrframe.engine.tiles import slabs
 from lrframe.linalg import LANES, kernel, load, store
 
 
@@ -38,6 +40,13 @@ def blurred_window(image: Floats, window: tuple[slice, ...], widths: Array) -> F
     bells = [np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2) for width in widths]
     smooth = convolve(values, [(bell / bell.sum()).astype(np.float32) for bell in bells])
     return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * image.ndim])
+
+
+def add_blurred(target: Floats, image: Floats, share: float, widths: Array, workers: Workers) -> None:
+    def add_to_slab(slab: tuple[slice, ...]) -> None:
+        target[slab] += share * blurred_window(image, slab, widths)
+
+    list(workers.map(add_to_slab, slabs(target.shape)))
 
 
 @kernel

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lrframe.arrays import Array, Shape
 
 # Boxes go only part of the way to being cubes in millimetres: thick slices are smoother than their spacing says.
@@ -35,14 +37,22 @@ class Grid:
     def dimensions(self) -> int:
         return len(self.axes)
 
+    @property
+    def blur_shape(self) -> Array:
+        """The relative width of a blur along each of the engine's axes: narrower across thick slices."""
+        sizes = np.array([self.voxel_size[axis] for axis in self.axes])
+        return np.sqrt(sizes.min() / sizes)
+
     def arrange(self, per_axis: Sequence[int]) -> Shape:
         """Put one value for each image axis in the engine's order."""
         return tuple(per_axis[axis] for axis in self.axes)
 
     def view(self, volume: Array) -> Array:
-        """View a volume on this grid with the engine's axes."""
+        """View an array whose last axes are this grid's with the engine's axes instead."""
+        lead = volume.ndim - len(self.shape)
         single = tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
-        return volume.transpose(single + self.axes)[(0,) * len(single)]
+        order = [*(lead + axis for axis in single), *range(lead), *(lead + axis for axis in self.axes)]
+        return volume.transpose(order)[(0,) * len(single)]
 
     def box(self, side: int, limits: Sequence[int], *, growth: int = 1) -> list[int]:
         """Shape a box with about as many voxels as a cube of `side`, to the voxel size and within `limits`.

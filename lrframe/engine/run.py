@@ -1,5 +1,6 @@
 """Run a list of stages over a volume."""
 
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,10 @@ from typing import TypeAlias
 import numpy as np
 
 from lrframe.arrays import Floats, Indices, Mask
-from lrframe.engine.fill import fill_unusable
 from lrframe.engine.grid import Grid
+from lrframe.engine.scene import Scene, mix_volumes, principal_axes
 from lrframe.engine.stage import Stage
-from lrframe.engine.sweep import Scene, Sweep
+from lrframe.engine.sweep import Sweep, Task
 from lrframe.engine.threads import Workers
 from lrframe.plugin import Solver
 
@@ -44,33 +45,61 @@ class CoarseMap:
         return full
 
 
-def run_stages(scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress) -> CoarseMap:
-    """Denoise a volume whose noise has unit variance, in place, and return the last stage's ranks.
-
-    What it holds outside its usable voxels has no effect on the rest.
-    """
-    volume = scene.noisy
-    scene = scene.arranged(grid)
-    noisy, inside = scene.noisy, scene.usable
-    if inside is not None:
-        fill_unusable(noisy, inside, max(max(stage.halo(grid)) // stage.iterations for stage in stages))
-    sweeps = [sweep for stage in stages for sweep in [Sweep(stage, grid, workers)] * stage.iterations]
-    total = sum(len(sweep.tiles) for sweep in sweeps)
-    counter = iter(range(1, total + 1))
+def run_stages(
+    scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress
+) -> tuple[Floats, CoarseMap]:
+    """Return the denoised volumes, and the last stage's ranks."""
+    volumes, rotation = scene.volumes, None
+    if len(volumes) > 1 and any(stage.series == "components" for stage in stages):
+        rotation = principal_axes(volumes)
+        volumes = mix_volumes(rotation, volumes)
+    sweeps = [sweep for stage in stages for sweep in [Sweep(stage, scene, grid, workers)] * stage.iterations]
+    total = sum(len(sweep.tiles) * (1 if sweep.stage.series == "joint" else len(volumes)) for sweep in sweeps)
+    counter = itertools.count(1)
     estimate = None
     for sweep in sweeps:
-        estimate, ranks = sweep.run(scene, estimate, lambda: progress(next(counter) / total))
-        _check_effect(sweep.stage.solver, noisy, estimate, inside)
+        run = _run_jointly if sweep.stage.series == "joint" else _run_on_each
+        estimate, ranks = run(sweep, scene, volumes, estimate, lambda: progress(next(counter) / total))
+        _check_effect(sweep.stage.solver, volumes[0], estimate[0], scene.usable)
     assert estimate is not None
-    grid.view(volume)[...] = estimate
     centres = [places + side // 2 for places, side in zip(sweep.places, sweep.patch, strict=True)]
-    return CoarseMap(ranks, centres, grid)
+    return estimate if rotation is None else mix_volumes(rotation.T, estimate), CoarseMap(ranks, centres, grid)
+
+
+def _run_on_each(
+    sweep: Sweep, scene: Scene, volumes: Floats, pilots: Floats | None, advance: Callable[[], None]
+) -> tuple[Floats, Floats]:
+    estimates, ranks = np.empty_like(volumes) if pilots is None else pilots, []
+    for index, volume in enumerate(volumes):
+        pilot = None if pilots is None else np.ascontiguousarray(pilots[index])
+        guide = next(image for image in (scene.guide, pilot, volume) if image is not None)
+        estimates[index], rank = sweep.run(Task(volume, pilot, guide, guide is volume), advance)
+        ranks.append(rank)
+    return estimates, np.mean(ranks, axis=0)
+
+
+def _run_jointly(
+    sweep: Sweep, scene: Scene, volumes: Floats, pilots: Floats | None, advance: Callable[[], None]
+) -> tuple[Floats, Floats]:
+    def series_last(values: Floats) -> Floats:
+        return np.ascontiguousarray(np.moveaxis(values, 0, -1)).reshape(*values.shape[1:], *scene.series_shape)
+
+    guide = scene.guide
+    if guide is None and sweep.stage.similarity.fills_window:
+        guide = volumes[0]
+    elif guide is None:
+        best = volumes if pilots is None else pilots
+        guide = mix_volumes(principal_axes(best)[:1], best)[0]
+    is_noisy = pilots is None and scene.guide is None
+    task = Task(series_last(volumes), None if pilots is None else series_last(pilots), guide, is_noisy)
+    estimate, ranks = sweep.run(task, advance)
+    return np.moveaxis(estimate.reshape(*guide.shape, -1), -1, 0), ranks
 
 
 def _check_effect(solver: Solver, noisy: Floats, estimate: Floats, usable: Mask | None) -> None:
     """Catch a solver that wipes the image out or leaves it as it was."""
     sample = slice(None, None, noisy.size // _SAMPLE_SIZE | 1)
-    before, after = noisy.ravel()[sample], estimate.ravel()[sample]
+    before, after = noisy.flat[sample], estimate.flat[sample]
     if usable is not None:
         before, after = before[usable.ravel()[sample]], after[usable.ravel()[sample]]
     if not len(before):

@@ -9,6 +9,7 @@ from pydantic import InstanceOf, model_validator
 from lrframe.arrays import Shape
 from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
+from lrframe.engine.traits import Traits
 from lrframe.errors import InputError
 from lrframe.plugin import Similarity, Solver
 from lrframe.settings import Extent, PatchExtent, Settings, parameter
@@ -24,11 +25,20 @@ class Condition(Settings):
     """The images on which a stage runs."""
 
     dimensions: Literal[2, 3] | None = parameter(None, "Spatial axes longer than one voxel.")
+    min_volumes: int = parameter(1, "Least volumes in the series. A complex volume counts as two.", ge=1)
+    max_volumes: int | None = parameter(None, "Most volumes in the series.", ge=1)
     min_detail: float = parameter(0.0, "Least detail: the variance in small blocks, over the noise's, less 1.", ge=0)
     max_detail: float | None = parameter(None, "Run only where the detail is under this.", gt=0)
+    min_change: float = parameter(0.0, "Least change: the variance along the series, over the noise's, less 1.", ge=0)
+    max_change: float | None = parameter(None, "Run only where the change is under this.", gt=0)
 
-    def holds(self, grid: Grid, detail: float) -> bool:
-        return self.dimensions in (None, grid.dimensions) and self.min_detail <= detail < (self.max_detail or math.inf)
+    def holds(self, image: Traits) -> bool:
+        return (
+            self.dimensions in (None, image.dimensions)
+            and self.min_volumes <= image.volumes <= (self.max_volumes or math.inf)
+            and self.min_detail <= image.detail < (self.max_detail or math.inf)
+            and self.min_change <= image.change < (self.max_change or math.inf)
+        )
 
 
 class Stage(Settings):
@@ -43,6 +53,9 @@ class Stage(Settings):
     )
     similarity: InstanceOf[Similarity]
     solver: InstanceOf[Solver]
+    series: Literal["components", "joint"] = parameter(
+        "components", "Denoise each principal component of a series alone, or put the whole series in every patch."
+    )
     blur: float = parameter(
         0.6, "With no pilot yet, match on the image under a Gaussian of this many voxels.", ge=0, le=4, search=(0, 1)
     )
@@ -54,6 +67,7 @@ class Stage(Settings):
         1.0, "Given a pilot, the factor on the noise thought to be left.", gt=0, le=10, search=(0.3, 1.2)
     )
     mix: float = parameter(1.0, "Share of this stage's result in its average with the pilot.", gt=0, le=2)
+    blend: Literal["group", "reference"] = parameter("group", "Which of a group's patches go back into the image.")
     restore: float = parameter(
         0.0, "Share to put back of what was removed at scales over two voxels. It keeps faint lesions.", ge=0, le=1
     )
@@ -62,9 +76,15 @@ class Stage(Settings):
 
     @model_validator(mode="after")
     def _leave_no_gaps(self) -> Self:
+        if self._spans_window:
+            return self
         if isinstance(self.step, int) and isinstance(self.patch_size, int) and self.step > self.patch_size:
             raise ValueError(f"step = {self.step} would leave gaps between patches of size {self.patch_size}")
         return self
+
+    @property
+    def _spans_window(self) -> bool:
+        return self.similarity.fills_window and self.blend == "group"
 
     def layout(self, grid: Grid) -> "Layout":
         """Work out this stage's sizes along each axis of an image."""
@@ -77,7 +97,11 @@ class Stage(Settings):
             patch = list(map(min, _per_axis("patch_size", size, grid), grid.shape))
         if math.prod(patch) > MAX_PATCH_VOXELS and tuple(patch) != grid.shape:
             raise InputError(f"patch_size = {size} gives {math.prod(patch)} voxels; the limit is {MAX_PATCH_VOXELS}")
-        return Layout(patch, self._steps(size, patch, grid), self._radii(patch, grid))
+        radii = self._radii(patch, grid)
+        if self._spans_window:
+            span = [side + 2 * radius for side, radius in zip(patch, radii, strict=True)]
+            return Layout(patch, self._steps(span, span, grid), radii)
+        return Layout(patch, self._steps(size, patch, grid), radii)
 
     def _radii(self, patch: list[int], grid: Grid) -> list[int]:
         corners = [length - side + 1 for length, side in zip(grid.shape, patch, strict=True)]

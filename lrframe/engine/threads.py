@@ -51,6 +51,10 @@ class Workers:
         while pending:
             yield pending.popleft().result()
 
+    def each(self, function: Callable[[int], object], count: int) -> None:
+        """Call a function with each index below `count`."""
+        deque(self.map(function, range(count)), maxlen=0)
+
     def check_running(self) -> None:
         """End a task early once its run has been given up."""
         if self._stopped.is_set():

@@ -1,5 +1,7 @@
 """Load and save an image with its companion files, in the format that its name gives."""
 
+import contextlib
+import dataclasses
 import importlib
 import os
 from pathlib import Path
@@ -11,7 +13,7 @@ from numpy.typing import DTypeLike
 from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.io.atomic import check_writable, written_together
-from lrframe.io.sidecars import SIDECAR_SUFFIXES, read_sidecars, without_identifiers
+from lrframe.io.sidecars import SIDECAR_SUFFIXES, modality_of, read_sidecars, without_identifiers
 from lrframe.io.storage import storage_type
 
 RECORD_SUFFIX = ".lrframe.toml"
@@ -47,7 +49,13 @@ def load(path: str | os.PathLike[str]) -> Image:
             raise InputError(f"is damaged, truncated or not a {suffix} file ({error})") from error
     assert image.source is not None
     image.source.sidecars.update(read_sidecars(path.parent, stem))
-    return image
+    return dataclasses.replace(image, modality=modality_of(image.source.sidecars), record=_read_record(path))
+
+
+def _read_record(path: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        return _record_path(path).read_text(encoding="utf-8-sig", errors="replace")
+    return None
 
 
 def save(

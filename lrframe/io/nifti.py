@@ -97,8 +97,10 @@ choose_type = float_type
 def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
     details = image.source.details if image.source else None
     slope, intercept = 1.0, 0.0
-    if isinstance(details, _Details) and image.data.shape == details.header.get_data_shape():
+    if isinstance(details, _Details) and image.data.shape == details.header.get_data_shape()[: image.data.ndim]:
         data, header = image.data, details.header.copy()
+        if data.ndim < header["dim"][0]:
+            header.set_data_shape(data.shape)
         if not np.array_equal(image.affine, details.affine, equal_nan=True):
             _set_geometry(header, image.affine)
         if dtype.kind in "iu":

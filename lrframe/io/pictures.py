@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array
+from lrframe.arrays import Array, Shape
 from lrframe.image import Image
 from lrframe.io.storage import to_stored
 
 
 @dataclass(frozen=True)
 class PictureDetails:
+    shape: Shape
+    """Of the image that these describe. A map made from it has another, and takes none of them."""
     alpha: Array | None = None
     """Shaped like the stored picture, with one channel."""
     tiff_options: dict[str, Any] = field(default_factory=dict)
@@ -24,7 +26,9 @@ def split_alpha(stored: Array) -> tuple[Array, Array]:
 
 def details_of(image: Image) -> PictureDetails:
     details = image.source.details if image.source else None
-    return details if isinstance(details, PictureDetails) else PictureDetails()
+    if isinstance(details, PictureDetails) and details.shape == image.data.shape:
+        return details
+    return PictureDetails(image.data.shape)
 
 
 def stored_with_alpha(image: Image, dtype: np.dtype) -> Array:

@@ -26,7 +26,7 @@ def read(path: Path) -> Image:
     stored, alpha = imagecodecs.png_decode(content), None
     if stored.ndim == 3 and stored.shape[2] in (2, 4):
         stored, alpha = split_alpha(stored)
-    source = Source(path, stored.dtype, details=PictureDetails(alpha))
+    source = Source(path, stored.dtype, details=PictureDetails(stored.shape, alpha))
     return Image(to_physical(stored), axes="xyc"[: stored.ndim], source=source)
 
 

@@ -38,6 +38,12 @@ def read_sidecars(folder: Path, stem: str) -> dict[str, bytes]:
     return sidecars
 
 
+def modality_of(sidecars: dict[str, bytes]) -> str | None:
+    document = json.loads(sidecars.get(".json", b"{}"), strict=False)
+    modality = document.get("Modality") if isinstance(document, dict) else None
+    return modality.upper() if isinstance(modality, str) else None
+
+
 def without_identifiers(content: bytes) -> bytes:
     """Return a JSON sidecar as it is or, if it identifies the patient, without the keys that do."""
     dropped: set[str] = set()

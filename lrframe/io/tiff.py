@@ -61,7 +61,7 @@ def _read_series(path: Path, file: Any) -> Image:
     # Without ImageJ's spacing nothing relates the slices' distance to the pixels', so voxels count as cubes.
     spacing = {"x": across, "y": down, "z": imagej.get("spacing", across)}
     sizes = [spacing[letter] for letter in axes if letter in spacing]
-    source = Source(path, stored.dtype, details=PictureDetails(alpha, options))
+    source = Source(path, stored.dtype, details=PictureDetails(stored.shape, alpha, options))
     return Image(to_physical(stored), np.diag([*sizes, 1, 1][:4]), axes, source)
 
 

@@ -6,7 +6,7 @@ from lrframe.linalg.memory import aligned_empty, append_lanes, lanes_view, load,
 from lrframe.linalg.modes import multiply_modes, unfold
 from lrframe.linalg.orthogonal import row_basis
 from lrframe.linalg.ridge import ridge_filter
-from lrframe.linalg.spectral import leading_vectors, shrink
+from lrframe.linalg.spectral import leading_vectors, shrink, singular_squares
 
 __all__ = [
     "LANES",
@@ -24,6 +24,7 @@ __all__ = [
     "ridge_filter",
     "row_basis",
     "shrink",
+    "singular_squares",
     "store",
     "store_first",
     "subroutine",

@@ -38,10 +38,7 @@ def shrink(matrices: Array, gain: Callable[[Floats], Array], *, centre: bool = T
     """
     if np.iscomplexobj(matrices):
         return _shrink_complex(matrices, gain, centre)
-    flat = as_matrices(matrices)
-    _, rows, columns = flat.shape
-    kind = Decomposition if min(rows, columns) <= _LARGEST_INTERLEAVED else _LargeDecomposition
-    decomposition = kind(flat, by_rows=rows < columns, centre=centre)
+    decomposition = _decompose(matrices, centre=centre)
     gains = np.asarray(gain(decomposition.eigenvalues), np.float32)
     if gains.shape != decomposition.eigenvalues.shape:
         raise ValueError(f"expected gains of shape {decomposition.eigenvalues.shape}, got {gains.shape}")
@@ -60,14 +57,24 @@ def leading_vectors(matrices: Array, rank: Callable[[Floats], Array] | Array | i
         Orthonormal rows, then zeros past a matrix's own rank. There is always at least one row.
     ranks : (count,) integer array
     """
-    flat = as_matrices(matrices)
-    kind = Decomposition if flat.shape[1] <= _LARGEST_INTERLEAVED else _LargeDecomposition
-    decomposition = kind(flat, by_rows=True, centre=False)
+    decomposition = _decompose(matrices, centre=False, by_rows=True)
     wanted = rank(decomposition.eigenvalues) if callable(rank) else rank
-    ranks = np.minimum(np.broadcast_to(wanted, len(flat)), flat.shape[1])
+    ranks = np.minimum(np.broadcast_to(wanted, len(matrices)), matrices.shape[1])
     vectors = decomposition.vectors(max(1, ranks.max()))
     vectors[np.arange(vectors.shape[1]) >= ranks[:, None]] = 0
     return vectors, ranks
+
+
+def singular_squares(matrices: Array) -> Floats:
+    """Return the squared singular values of real matrices of shape (count, rows, ...), in descending order."""
+    return _decompose(matrices, centre=False).eigenvalues
+
+
+def _decompose(matrices: Array, *, centre: bool, by_rows: bool | None = None) -> "Decomposition | _LargeDecomposition":
+    flat = as_matrices(matrices)
+    by_rows = flat.shape[1] < flat.shape[2] if by_rows is None else by_rows
+    kind = Decomposition if flat.shape[1 if by_rows else 2] <= _LARGEST_INTERLEAVED else _LargeDecomposition
+    return kind(flat, by_rows=by_rows, centre=centre)
 
 
 def _shrink_complex(matrices: Array, gain: Callable[[Floats], Array], centre: bool) -> tuple[Array, Floats]:

@@ -1,6 +1,17 @@
-"""The description of an image's noise, and the transforms that give it unit variance."""
+"""The description of an image's noise, and the transforms that make it white with unit variance."""
 
-from lrframe.noise import rician
+from lrframe.noise.chi import chi_floor, chi_variance
 from lrframe.noise.description import MODELS, Noise
+from lrframe.noise.spectrum import cosine_matrix, neighbour_correlation, spectrum_of
+from lrframe.noise.transforms import speckle_logarithm
 
-__all__ = ["MODELS", "Noise", "rician"]
+__all__ = [
+    "MODELS",
+    "Noise",
+    "chi_floor",
+    "chi_variance",
+    "cosine_matrix",
+    "neighbour_correlation",
+    "speckle_logarithm",
+    "spectrum_of",
+]

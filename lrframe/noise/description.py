@@ -1,28 +1,17 @@
-"""A distribution and a level: all that the rest of lrframe knows about noise."""
+"""A distribution, a level and a correlation: all that the rest of lrframe knows about noise."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+import functools
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats
+from lrframe.arrays import Array, Floats, Mask
 from lrframe.errors import InputError, suggest
-from lrframe.noise import rician
+from lrframe.noise import transforms
+from lrframe.noise.spectrum import neighbour_correlation
 
-
-class _Transform(NamedTuple):
-    """A variance-stabilising transform and its unbiased inverse, on values in units of sigma."""
-
-    forward: Callable[[Floats], Floats]
-    inverse: Callable[[Floats], Floats]
-
-
-_TRANSFORMS = {
-    "gaussian": _Transform(lambda values: values, lambda values: values),
-    "rician": _Transform(rician.stabilise, rician.unbiased_inverse),
-}
-MODELS = tuple(_TRANSFORMS)
+MODELS = ("gaussian", "rician", "noncentral-chi", "poisson", "poisson-gaussian", "speckle", "log-speckle")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +21,87 @@ class Noise:
     model: str
     """The distribution: one of `MODELS`."""
     sigma: float | Array
-    """The standard deviation in the image's units, as a number or a map. Rician: that of each complex channel."""
+    """The level, as a number or a map.
+
+    It is a standard deviation in the image's units; for magnitudes, that of each complex channel. Poisson noise has
+    variance ``sigma**2 * (signal + offset)``. For speckle it is the standard deviation of the logarithm.
+    """
+    spectrum: Array | None = field(default=None, repr=False)
+    """The variance of each cosine coefficient of a small block, with mean 1. None is white."""
+    coils: int = 1
+    offset: float = 0.0
+    covariance: Array | None = field(default=None, repr=False)
+    """Between the volumes of a series, over sigma squared. None is the identity."""
+    quiet_scale: float | None = None
+    """The width in voxels of a Gaussian under which no noise is left, as in CT. Coarser detail is kept as it is."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
             raise InputError(f"unknown noise model {self.model!r}; {suggest(self.model, MODELS)}")
 
+    @functools.cached_property
+    def typical_sigma(self) -> float:
+        sample = np.ravel(self.sigma)[:: np.size(self.sigma) // 10_000 | 1]
+        sample = sample[np.isfinite(sample) & (sample > 0)]
+        return float(np.median(sample)) if len(sample) else 0.0
+
+    @property
+    def relative_level(self) -> Floats | None:
+        """The level over its typical value, if it varies."""
+        if np.ndim(self.sigma) == 0 or not self.typical_sigma:
+            return None
+        level = np.divide(self.sigma, self.typical_sigma, dtype=np.float32)
+        return np.where(np.isfinite(level) & (level > 0), level, np.float32(1))
+
+    def summary(self) -> dict[str, Any]:
+        """Return the description as a few plain numbers."""
+        facts: dict[str, Any] = {"model": self.model, "sigma": self.typical_sigma}
+        if self.model == "noncentral-chi":
+            facts["coils"] = self.coils
+        if self.model == "poisson-gaussian":
+            facts["offset"] = self.offset
+        if (level := self.relative_level) is not None:
+            facts["sigma_range"] = [self.typical_sigma * float(extreme) for extreme in (level.min(), level.max())]
+        if self.spectrum is not None:
+            facts["correlation"] = [round(value, 2) + 0.0 for value in neighbour_correlation(self.spectrum)]
+        if self.covariance is not None:
+            facts["volume_scales"] = np.sqrt(np.diag(self.covariance)).round(2).tolist()
+        return facts
+
     def __str__(self) -> str:
-        level = "from a map" if np.ndim(self.sigma) else f"{self.sigma:.4g}"
-        return f"{self.model} noise, sigma {level}"
+        facts = self.summary()
+        words = f"{self.model} noise, sigma {facts['sigma']:.4g}"
+        if "sigma_range" in facts:
+            words += ", varying from {:.3g} to {:.3g}".format(*facts["sigma_range"])
+        if "coils" in facts:
+            words += f", {self.coils} coils"
+        if "correlation" in facts:
+            words += ", neighbours correlated by " + " / ".join(f"{value:.2f}" for value in facts["correlation"])
+        return words
 
-    def stabilise(self, volume: Array) -> Floats:
-        """Return a copy of a volume whose noise has variance close to 1."""
-        return _TRANSFORMS[self.model].forward(np.divide(volume, self.sigma, dtype=np.float32))
+    def stabilise(self, volume: Floats, usable: Mask) -> Floats:
+        """Return a copy of a volume whose noise has the standard deviation `relative_level`, or 1."""
+        return self._transform.forward(volume, usable) / np.float32(self.typical_sigma)
 
-    def restore(self, estimate: Floats) -> Floats:
+    def restore(self, estimate: Floats, noisy: Floats, usable: Mask) -> Floats:
         """Turn a denoised `stabilise` result into the signal behind it, free of the distribution's bias."""
-        return np.multiply(_TRANSFORMS[self.model].inverse(estimate), self.sigma, dtype=np.float32)
+        return self._transform.inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
+
+    def spread(self, signal: Floats) -> Floats:
+        """Return the noise level in the image's units at each voxel of a clean volume."""
+        return np.broadcast_to(self._transform.spread(signal), signal.shape).astype(np.float32)
+
+    @property
+    def _transform(self) -> transforms.Gaussian:
+        sigma = np.asarray(self.sigma, np.float32)
+        match self.model:
+            case "rician" | "noncentral-chi":
+                return transforms.Chi(sigma, self.coils)
+            case "poisson" | "poisson-gaussian":
+                return transforms.Poisson(sigma, float(self.offset))
+            case "speckle":
+                return transforms.Speckle(sigma)
+            case "log-speckle":
+                return transforms.LogSpeckle(sigma)
+            case _:
+                return transforms.Gaussian(sigma)

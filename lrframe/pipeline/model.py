@@ -3,12 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+import numpy as np
 import tomli_w
-from pydantic import InstanceOf, field_validator
+from pydantic import InstanceOf, field_validator, model_validator
 
-from lrframe.engine import Condition, Grid, Stage
+from lrframe.engine import Condition, Stage, Traits
 from lrframe.errors import InputError, located, suggest
 from lrframe.noise import MODELS
 from lrframe.pipeline.files import FORMAT_VERSION, MAX_TABLES, as_table, check_outline, locate, read_document
@@ -25,6 +26,12 @@ class NoiseSettings(Settings):
 
     model: str = parameter("auto", f"The distribution: auto, {', '.join(MODELS)}.")
     sigma: float | None = parameter(None, "The noise level in the image's units. Default: estimated.", ge=0)
+    coils: int | None = parameter(
+        None, "Channels summed in squares, for noncentral-chi. Default: estimated.", ge=1, le=64
+    )
+    correlation: float | list[float] | Literal["auto"] | None = parameter(
+        None, 'Between neighbours, for all axes or each, or "auto". Default: estimated, or 0 if sigma is a number.'
+    )
     estimator: InstanceOf[NoiseEstimator] | None = parameter(None, f"A noise plugin. Default: {DEFAULT_ESTIMATOR}.")
 
     @field_validator("model")
@@ -33,6 +40,19 @@ class NoiseSettings(Settings):
         if model not in ("auto", *MODELS):
             raise ValueError(f"not a noise model; {suggest(model, ['auto', *MODELS])}")
         return model
+
+    @field_validator("correlation")
+    @classmethod
+    def _possible_correlation(cls, value: Any) -> Any:
+        if value not in (None, "auto") and not all(0 <= part < 1 for part in np.ravel(value)):
+            raise ValueError("should be at least 0 and under 1")
+        return value
+
+    @model_validator(mode="after")
+    def _coils_fit_the_model(self) -> Self:
+        if self.coils and self.model not in ("auto", "noncentral-chi") and (self.model, self.coils) != ("rician", 1):
+            raise ValueError(f"coils = {self.coils} describes noncentral-chi noise, not {self.model}")
+        return self
 
 
 class Pipeline(Settings):
@@ -82,13 +102,12 @@ class Pipeline(Settings):
         """Return the text of a pipeline file with every value spelt out."""
         return tomli_w.dumps(json.loads(json.dumps(self.to_document(), default=_describe_object)))
 
-    def for_image(self, grid: Grid, detail: float) -> Self:
+    def for_image(self, image: Traits) -> Self:
         """Keep the stages that run on an image."""
-        stages = [stage for stage in self.stages if stage.when is None or stage.when.holds(grid, detail)]
+        stages = [stage for stage in self.stages if stage.when is None or stage.when.holds(image)]
         if not stages:
-            raise InputError(
-                f"no stage runs on this {grid.dimensions}-D image, whose detail is {detail:.2f}; check each 'when'"
-            )
+            facts = ", ".join(f"{name} {value:.3g}" for name, value in image._asdict().items())
+            raise InputError(f"no stage runs on this image ({facts}); check each stage's 'when'")
         return self.replace(stages=[stage.replace(when=None) for stage in stages])
 
     def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:

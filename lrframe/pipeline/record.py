@@ -11,11 +11,19 @@ import numpy as np
 import lrframe
 from lrframe.arrays import Array
 from lrframe.errors import InputError
+from lrframe.noise import Noise
 from lrframe.pipeline.model import Pipeline
 from lrframe.registry import Registry
 
 _log = logging.getLogger(__name__)
-_OPTIONS = {"mask": "--mask", "sigma_map": "--sigma", "guide": "--guide", "labels": "--labels"}
+_OPTIONS = {
+    "mask": "--mask",
+    "sigma_map": "--sigma",
+    "guide": "--guide",
+    "labels": "--labels",
+    "noise_scan": "--noise-scan",
+    "autocorrelation": "correlation=",
+}
 
 
 def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
@@ -23,7 +31,7 @@ def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
     return {name: _checksum(array) for name, array in arrays.items() if array is not None}
 
 
-def with_record(pipeline: Pipeline, inputs: dict[str, str], registry: Registry) -> Pipeline:
+def with_record(pipeline: Pipeline, found: Noise, inputs: dict[str, str], registry: Registry) -> Pipeline:
     versions = {
         "lrframe": lrframe.__version__,
         "python": platform.python_version(),
@@ -31,7 +39,9 @@ def with_record(pipeline: Pipeline, inputs: dict[str, str], registry: Registry) 
         "numba": numba.__version__,
     }
     plugins = {f"{plugin.kind} {plugin.name}": registry.provider_of(plugin) for plugin in pipeline.plugins}
-    return pipeline.replace(record={"versions": versions, "plugins": plugins, "checksums": inputs})
+    return pipeline.replace(
+        record={"noise": found.summary(), "versions": versions, "plugins": plugins, "checksums": inputs}
+    )
 
 
 def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:

@@ -19,6 +19,13 @@ class Observation:
     """Shaped like `volumes`. Other voxels hold anything, NaN included, and say nothing of the noise."""
     model: str | None = None
     sigma: float | Array | None = None
+    spectrum: Array | None = None
+    """As in `Noise`. All ones, or a single 1, says that the noise is white."""
+    coils: int | None = None
+    modality: str | None = None
+    """A hint from the header, as DICOM spells it: MR, CT, PT, NM, US and so on."""
+    is_noise_only: bool = False
+    """Whether the volumes are a scan with no signal."""
 
 
 class NoiseEstimator(Plugin):

@@ -73,6 +73,8 @@ class Similarity(Plugin):
     """Groups each reference patch with others like it."""
 
     kind: ClassVar[str] = "similarity"
+    fills_window: ClassVar[bool] = False
+    """Whether a group is its whole window, so that references may lie further apart than a patch."""
 
     search_radius: SearchExtent = parameter(
         None, 'How far to look, in voxels, or "image". Default: 4 in 3-D, 15 in 2-D.', search=(2, 20)

@@ -8,6 +8,7 @@ from typing import ClassVar
 from lrframe.arrays import Array, Floats
 from lrframe.linalg import shrink
 from lrframe.plugin.base import Plugin
+from lrframe.settings import parameter
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Groups:
     """A batch of equally large groups, scaled so that their noise is white with variance 1."""
 
     patches: Floats
-    """(groups, patches, *patch_shape), with the reference patch first."""
+    """(groups, patches, *patch_shape), with the reference first. In a joint stage the series axes follow."""
     pilot: Floats | None = None
     """The same patches from the best estimate so far, for a solver that sets `needs_pilot`."""
 
@@ -48,17 +49,18 @@ class Solver(Plugin):
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The squared singular values of a batch of groups, each with its mean patch removed."""
+    """The squared singular values of a batch of groups."""
 
     eigenvalues: Floats
     """(groups, min(patches, voxels)), in descending order."""
     patches: int
     voxels: int
+    centred: bool = True
 
     @property
     def sides(self) -> tuple[int, int]:
         """The shorter and the longer side of the noise matrix. Removing the mean costs one row."""
-        rows = max(self.patches - 1, 1)
+        rows = max(self.patches - self.centred, 1)
         return min(rows, self.voxels), max(rows, self.voxels)
 
     @property
@@ -70,11 +72,15 @@ class Spectrum:
 class SpectralSolver(Solver):
     """A solver that scales each singular value. It supplies the gains, and the batched kernels do the rest."""
 
+    centre: bool = parameter(True, "Take the mean patch out first, and keep it whole.")
+
     @abstractmethod
     def gain(self, spectrum: Spectrum) -> Array:
         """Return a factor for each singular value, shaped like `spectrum.eigenvalues`."""
 
     def solve(self, groups: Groups) -> Estimate:
         _, patches, voxels = groups.matrices.shape
-        shrunk, gains = shrink(groups.patches, lambda values: self.gain(Spectrum(values, patches, voxels)))
+        shrunk, gains = shrink(
+            groups.patches, lambda values: self.gain(Spectrum(values, patches, voxels, self.centre)), centre=self.centre
+        )
         return Estimate(shrunk, (gains != 0).sum(axis=1))

@@ -3,17 +3,18 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lrframe import metrics, phantoms
 from lrframe.arrays import Array, Floats
 from lrframe.denoising import denoise
-from lrframe.errors import InputError, PluginError, located
+from lrframe.errors import PluginError, located
 from lrframe.image import Image
-from lrframe.io import load
 from lrframe.pipeline import Pipeline
-from lrframe.validation.suite import AddedNoise, Candidate, Floors, ImageSettings, Suite
+from lrframe.validation.cases import AddedNoise, ImageSettings
+from lrframe.validation.suite import Candidate, Floors, Suite
 
 MEASURES = ("psnr", "gain", "ssim", "bias", "sharpness", "lesions", "seconds")
 
@@ -33,37 +34,29 @@ class Score:
 def run_suite(suite: Suite, *, workers: int | None = None) -> Iterator[Score]:
     """Yield each score as it is ready. A plugin that fails spoils only its own."""
     for settings in suite.images:
-        clean = _clean_image(settings)
+        clean = settings.image()
         for noise in suite.noises:
             trial = _Trial(clean, settings, noise, workers)
             for candidate in suite.candidates:
                 yield Score(settings.label, noise.label, candidate.label, *trial.score(candidate))
 
 
-def _clean_image(settings: ImageSettings) -> Image:
-    image = load(settings.path) if settings.path else Image(phantoms.head(tuple(settings.shape)))
-    values = image.data
-    with located(settings.label):
-        if values.dtype.kind == "c" or not np.isfinite(values).all() or np.ptp(values) == 0:
-            raise InputError("a clean image must be real, finite and not constant")
-        if settings.foreground is not None and values.max() <= settings.foreground:
-            raise InputError(f"no voxel is over foreground = {settings.foreground:g}")
-    return image
-
-
 class _Trial:
     """One image under one noise, with and without lesions."""
 
     def __init__(self, clean: Image, settings: ImageSettings, noise: AddedNoise, workers: int | None) -> None:
-        self._clean, self._noise, self._workers = clean, noise, workers
+        self._image, self._noise, self._workers = clean, noise, workers
         self._scored = clean.data > (-np.inf if settings.foreground is None else settings.foreground)
-        self._sigma = noise.sigma or (noise.percent or 0) / 100 * float(np.ptp(clean.data))
+        with located(f"{settings.label}, {noise.label}"):
+            self._truth, self._noisy = noise.acquire(clean, clean.data)
+        self._sigma = noise.level(clean) or float(np.std((self._noisy - self._truth)[self._scored]))
         # A dark lesion needs signal to take away.
-        self._lesions = self._sigma * phantoms.lesions(self._scored & (clean.data > clean.data.min() + 3 * self._sigma))
-        self._noisy, self._noisy_with_lesions = (
-            phantoms.with_noise(truth, self._sigma, noise.model, rng=noise.seed)
-            for truth in (clean.data, clean.data + self._lesions)
-        )
+        tissue = clean.space_last(self._scored & (clean.data > clean.data.min() + 3 * self._sigma))
+        in_space = phantoms.lesions(tissue.reshape(-1, *clean.spatial_shape).mean(axis=0) > 0.5)
+        self._lesions = np.empty_like(self._truth)
+        clean.space_last(self._lesions)[...] = self._sigma * in_space
+        truth, self._noisy_with_lesions = noise.acquire(clean, clean.data + self._lesions)
+        self._contrast_acquired = metrics.contrast_kept(self._lesions, truth, self._truth)
 
     def score(self, candidate: Candidate) -> tuple[dict[str, float], list[str]]:
         try:
@@ -74,7 +67,7 @@ class _Trial:
         return measures, _shortfalls(measures, candidate.floors)
 
     def _measure(self, pipeline: Pipeline) -> dict[str, float]:
-        clean, scored = self._clean.data, self._scored
+        clean, scored = self._truth, self._scored
         # The untimed run goes first, and so takes any compiling.
         with_lesions = self._denoise(self._noisy_with_lesions, pipeline)
         start = time.perf_counter()
@@ -87,14 +80,14 @@ class _Trial:
             "ssim": metrics.ssim(clean, result, mask=scored),
             "bias": float(np.mean((result - clean)[scored], dtype=float)) / self._sigma,
             "sharpness": metrics.edge_sharpness(clean, result),
-            "lesions": metrics.contrast_kept(self._lesions, with_lesions, result),
+            "lesions": metrics.contrast_kept(self._lesions, with_lesions, result) / self._contrast_acquired,
             "seconds": seconds,
         }
 
     def _denoise(self, noisy: Floats, pipeline: Pipeline) -> Array:
-        sigma, model = (None, None) if self._noise.blind else (self._sigma, self._noise.model)
-        image = self._clean.with_data(noisy)
-        return denoise(image, pipeline=pipeline, sigma=sigma, noise=model, workers=self._workers).data
+        given: dict[str, Any] = {} if self._noise.is_blind else {"sigma": self._sigma, "noise": self._noise.model}
+        image = self._image.with_data(noisy)
+        return denoise(image, pipeline=pipeline, workers=self._workers, **given).data
 
 
 def _shortfalls(measures: dict[str, float], floors: Floors) -> list[str]:

@@ -40,7 +40,7 @@ def ramp(shape: Shape, ratio: float) -> Array:
     """Return a level with mean near 1 that is `ratio` times as high in the middle as in the corners."""
     places = np.meshgrid(*(np.linspace(-1, 1, length) for length in shape), indexing="ij")
     bump = np.exp(-np.sum(np.square(places), axis=0))
-    return (1 + (ratio - 1) * (bump - bump.min()) / np.ptp(bump)) * 2 / (1 + ratio)
+    return (1 + (ratio - 1) * (bump - bump.min()) / (np.ptp(bump) or 1)) * 2 / (1 + ratio)
 
 
 def mri(clean: Array, sigma: float | Array, *, coils: int = 0, response: Array | None = None, rng: int = 0) -> Scan:

@@ -2,12 +2,11 @@
 
 import importlib.resources
 import itertools
-import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import model_validator
 
@@ -16,54 +15,9 @@ from lrframe.pipeline import Pipeline
 from lrframe.pipeline.files import as_table, check_outline, read_document
 from lrframe.registry import PIPELINE, Registry, installed
 from lrframe.settings import Settings, parameter
+from lrframe.validation.cases import AddedNoise, ImageSettings
 
 Built = TypeVar("Built")
-_MAX_PHANTOM_VOXELS = 2**26
-
-
-class ImageSettings(Settings):
-    """A clean image."""
-
-    path: str | None = parameter(None, "A file, relative to the suite's. ${NAME} is an environment variable.")
-    phantom: Literal["head"] | None = parameter(None, "A built-in phantom, instead of a file.")
-    shape: list[int] = parameter([64, 72, 56], "The phantom's size, in 2-D or 3-D.")
-    foreground: float | None = parameter(None, "Score only where the clean image is over this. Default: everywhere.")
-    name: str | None = parameter(None, "For the report. Default: the file's or the phantom's.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.path is None) == (self.phantom is None):
-            raise ValueError("give either 'path' or 'phantom'")
-        if len(self.shape) not in (2, 3) or min(self.shape) < 1 or math.prod(self.shape) > _MAX_PHANTOM_VOXELS:
-            raise ValueError(
-                f"shape = {self.shape}: should be 2 or 3 lengths, of {_MAX_PHANTOM_VOXELS:,} voxels at most"
-            )
-        return self
-
-    @property
-    def label(self) -> str:
-        return self.name or (Path(self.path).name if self.path else f"{self.phantom} {'x'.join(map(str, self.shape))}")
-
-
-class AddedNoise(Settings):
-    """Noise to add to each image."""
-
-    model: Literal["gaussian", "rician"] = parameter("gaussian", "The distribution.")
-    percent: float | None = parameter(None, "Sigma, as a percentage of the clean image's range.", gt=0)
-    sigma: float | None = parameter(None, "Sigma in the image's units, instead.", gt=0)
-    blind: bool = parameter(False, "Leave the model and sigma for the pipeline to find.")
-    seed: int = parameter(0, "For the noise.", ge=0)
-
-    @model_validator(mode="after")
-    def _one_level(self) -> Self:
-        if (self.percent is None) == (self.sigma is None):
-            raise ValueError("give either 'percent' or 'sigma'")
-        return self
-
-    @property
-    def label(self) -> str:
-        level = f"{self.percent:g}%" if self.percent else f"{self.sigma:g}"
-        return f"{self.model} {level}{' blind' * self.blind}"
 
 
 class Floors(Settings):

@@ -95,7 +95,7 @@ def test_scattered_zeros_are_data():
     assert np.mean(result[noisy == 0] != 0) > 0.99
 
 
-@pytest.mark.parametrize("mean", [0.3, 1.0])
+@pytest.mark.parametrize("mean", [0.05, 0.3, 1.0])
 @pytest.mark.parametrize("shape", [(128, 128), (48, 48, 48)])
 def test_zero_counts_are_data_but_padding_is_not(shape, mean):
     counts = np.random.default_rng(0).poisson(mean, shape).astype(np.float32)

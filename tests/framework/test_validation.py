@@ -40,10 +40,11 @@ def suite(tmp_path):
     return folder / "suite.toml"
 
 
-def test_the_shipped_suite_passes(command):
-    outcome = command("validate", "phantoms")
+@pytest.mark.parametrize("name", ["phantoms", "scanner-noise", "ct", "pet", "speckle", "series"])
+def test_the_shipped_suites_pass(command, name):
+    outcome = command("validate", name)
     assert outcome.exit_code == 0, outcome.output
-    assert "12 of 12" in outcome.stdout
+    assert "reach their floors" in outcome.stdout
 
 
 def test_a_users_suite_reports_everything_and_fails_under_a_floor(command, suite):

@@ -40,4 +40,4 @@ def test_other_non_negative_images_are_not_taken_for_rician():
     clipped = np.rint(phantoms.with_noise(clean, 15).clip(0))
     counts = np.random.default_rng(0).poisson(clean + 0.5).astype(np.float32)
     raised = phantoms.with_noise(clean + 100, 10)
-    assert [estimate(image).model for image in (clipped, counts, raised)] == ["gaussian"] * 3
+    assert [estimate(image).model for image in (clipped, counts, raised)] == ["gaussian", "poisson", "gaussian"]

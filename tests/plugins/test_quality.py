@@ -10,6 +10,7 @@ from lrframe.testing import check_plugin
 from tests.support import data_file
 
 SHALLOW = ["euclidean", "weighted-euclidean", "knn", "kmeans", "block-matching", "weighted-patch"]
+FOR_OTHER_USES = ["slice-svd", "mppca", "tensor-mppca"]
 # This one needs a model, and is checked with the others that do.
 BUILT_IN = [entry for entry in installed().entries if entry.kind != "pipeline" and entry.name != "deep-features"]
 
@@ -29,7 +30,7 @@ def brain():
     return lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data[50:98, 80:128, 70:110]
 
 
-@pytest.mark.parametrize("solver", [name for name in installed().names("solver") if name != "slice-svd"])
+@pytest.mark.parametrize("solver", [name for name in installed().names("solver") if name not in FOR_OTHER_USES])
 @pytest.mark.parametrize("similarity", SHALLOW)
 def test_every_pair_works_with_only_its_names(brain, similarity, solver):
     pipeline = lrframe.Pipeline.from_document({"stage": [{"similarity": similarity, "solver": solver}]})

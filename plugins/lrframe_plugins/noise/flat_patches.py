@@ -1,79 +1,96 @@
-"""Measure white noise where the image has the least detail."""
+"""Measure the noise where the image has the least detail."""
 
-import math
+import dataclasses
 
 import numpy as np
 
-from lrframe.noise import Noise, rician
-from lrframe.plugin import Array, NoiseEstimator, Observation, parameter
-from lrframe_plugins.noise.blocks import Blocks, sample_blocks
+from lrframe.noise import Noise, speckle_logarithm
+from lrframe.plugin import NoiseEstimator, Observation, parameter
+from lrframe_plugins.noise import laws
+from lrframe_plugins.noise.blocks import sample_blocks
+from lrframe_plugins.noise.fit import Fit, Sample
+from lrframe_plugins.noise.laws import Evidence, Law
 
-_FEWEST_BLOCKS = 8
-_LEAST_FLAT_SHARE = 0.1
-_ROUNDS = 6
-# Noise this far under the values is their rounding to float32.
-_ROUNDING = 1e-6
-_DARK = 3.0
+_CT_QUIET_SCALE = 2.5
 
 
 class FlatPatches(NoiseEstimator):
-    """Sigma from the finest detail of the flattest bright patches; Rician if dark ones show its floor."""
+    """Finds the distribution, the level, its map and the correlation from the finest detail of the flattest patches.
+
+    Anatomy can pass for strong, correlated noise. So a description stands only if many patches agree with it, and
+    otherwise a more cautious one is tried.
+    """
 
     name = "flat-patches"
 
-    samples: int = parameter(20_000, "Patches to look at.", ge=100, le=1_000_000)
+    samples: int = parameter(12_000, "Patches to look at, at most.", ge=100, le=1_000_000)
 
     def estimate(self, observation: Observation) -> Noise:
-        volumes, model, sigma = observation.volumes, observation.model, observation.sigma
-        if model is None and np.any((volumes < 0) & observation.usable):
-            model = "gaussian"
-        if model is not None and sigma is not None:
-            return Noise(model, sigma)
-        if sigma is not None:
-            with np.errstate(all="ignore"):
-                scaled = volumes / sigma
-            blocks = sample_blocks(scaled, observation.usable & np.isfinite(scaled), self.samples)
-            return Noise("rician" if _has_rician_floor(blocks, 1.0) else "gaussian", sigma)
-        blocks = sample_blocks(volumes, observation.usable, self.samples)
-        if len(blocks.values) < _FEWEST_BLOCKS:
-            return Noise(model or "gaussian", 0.0)
-        if model != "gaussian":
-            level = _level(blocks, is_rician=True)
-            if model == "rician" or _has_rician_floor(blocks, level):
-                return Noise("rician", level)
-        return Noise("gaussian", _level(blocks, is_rician=False))
+        model, sigma = observation.model, observation.sigma
+        if sigma is not None and model is None:
+            return self.estimate(dataclasses.replace(observation, model=self._model_for_level(observation)))
+        is_law_known = model != "poisson-gaussian" and (model != "noncentral-chi" or observation.coils)
+        if sigma is not None and observation.spectrum is not None and is_law_known:
+            return Noise(model or "gaussian", sigma, observation.spectrum, observation.coils or 1)
+        if model == "speckle":
+            return self._speckle(observation, is_certain=True)[0]
+        return self._describe(observation)[0]
+
+    def _describe(self, observation: Observation) -> tuple[Noise, bool]:
+        """Return the noise, and whether the boldest description stood."""
+        sample = Sample.of(observation, self.samples)
+        if sample is None:
+            return Noise(observation.model or "gaussian", 0.0), False
+        fit = Fit(sample, in_tissue=True)
+        if fit.has_large_grain and (large := Sample.of(observation, self.samples // 4, large=True)):
+            fit = Fit(large, in_tissue=True)
+        evidence = fit.evidence()
+        law = _law(observation, evidence, allow_dependent=True)
+        if law.model == "poisson" and observation.sigma is None and (gain := laws.count_gain(evidence)):
+            return Noise("poisson", gain**0.5), True
+        if law.model == "speckle":
+            noise, stands = self._speckle(observation, is_certain=laws.is_developed_speckle(evidence))
+        else:
+            noise, stands = fit.describe(law)
+        if noise.spectrum is not None and laws.is_ct(evidence, observation.modality):
+            # Back-projection's ramp filter leaves next to no noise at scales that a block is too small to see.
+            noise = dataclasses.replace(noise, quiet_scale=_CT_QUIET_SCALE)
+        # Speckle is correlated and uneven by its nature.
+        if stands or law.model == "log-speckle":
+            return noise, True
+        for may_be_correlated in (True, False):
+            fit = Fit(sample, in_tissue=False, may_be_correlated=may_be_correlated)
+            noise, stands = fit.describe(_law(observation, fit.evidence(), allow_dependent=False))
+            if stands or noise.spectrum is None:
+                break
+        return noise, False
+
+    def _speckle(self, observation: Observation, *, is_certain: bool) -> tuple[Noise, bool]:
+        with np.errstate(invalid="ignore"):
+            logarithm = speckle_logarithm(observation.volumes, observation.usable)
+        model = "log-speckle" if is_certain else "gaussian"
+        noise, stands = self._describe(dataclasses.replace(observation, volumes=logarithm, model=model))
+        return dataclasses.replace(noise, model="speckle"), stands
+
+    def _model_for_level(self, observation: Observation) -> str:
+        """A given level is in the image's units, so the noise is Gaussian or a magnitude's."""
+        if observation.modality not in (None, "MR") or np.any((observation.volumes < 0) & observation.usable):
+            return "gaussian"
+        with np.errstate(all="ignore"):
+            scaled = observation.volumes / np.asarray(observation.sigma, np.float32)
+        raw = sample_blocks(scaled, observation.usable & np.isfinite(scaled), 1500).values
+        return "rician" if laws.has_rician_floor(raw) else "gaussian"
 
 
-def _level(blocks: Blocks, *, is_rician: bool) -> float:
-    """Choose blocks by their coarse detail and measure their fine detail, so that the choice biases nothing."""
-    # Scanners often suppress the noise in air, and it is the tissue that matters.
-    bright = blocks.means >= min(blocks.means.mean(), np.quantile(blocks.means, 0.9))
-    coarse, fine = (energy[bright] for energy in blocks.energies())
-    means, detail, energy = blocks.means[bright], coarse.mean(axis=1), fine.mean(axis=1)
-    flat_limit = 1 + 2 * math.sqrt(2 / coarse.shape[1])
-    least_flat = np.quantile(detail, max(_LEAST_FLAT_SHARE, min(1, 50 / len(detail))))
-    # The median of a mean of squared normals, after Wilson and Hilferty.
-    median_share = (1 - 2 / (9 * fine.shape[1])) ** 3
-    variance = np.median(energy) / median_share
-    for _ in range(_ROUNDS):
-        if variance <= (_ROUNDING * np.median(np.abs(means))) ** 2:
-            return 0.0
-        flat = detail <= max(flat_limit * variance, least_flat)
-        shares = rician.variance_at(means[flat] / math.sqrt(variance)) if is_rician else 1.0
-        variance = np.median(energy[flat] / shares) / median_share
-    return math.sqrt(variance)
-
-
-def _has_rician_floor(blocks: Blocks, sigma: float) -> bool:
-    """Tell whether dark blocks look like magnitudes: near the Rician floor but not under it, and seldom zero.
-
-    Without dark blocks the two models hardly differ, and the Gaussian one changes no mean.
-    """
-    dark = blocks.values[blocks.means < _DARK * sigma] / (sigma or 1)
-    if len(dark) < _FEWEST_BLOCKS:
-        return False
-    means: Array = dark.mean(axis=1)
-    under_floor = means < rician.FLOOR * (1 - 0.1) - 2 * 0.655 / math.sqrt(dark.shape[1])
-    # Gaussian noise would take this share of the voxels below zero (a logistic stands in for the normal).
-    expected_zeros = np.mean(1 / (1 + np.exp(1.7 * means)))
-    return bool(under_floor.mean() < 0.1 and np.mean(dark <= 0) < 0.5 * expected_zeros)
+def _law(observation: Observation, evidence: Evidence, *, allow_dependent: bool) -> Law:
+    model = observation.model
+    if observation.is_noise_only and model is None:
+        model = "gaussian" if evidence.is_negative else "noncentral-chi"
+    if model == "noncentral-chi":
+        coils = observation.coils or laws.floor_coils(evidence)[0]
+        return Law("rician" if coils == 1 and observation.model is None else model, coils)
+    if model == "poisson-gaussian":
+        return laws.best_offset(evidence)
+    if model == "gaussian":
+        return Law(model, is_floored=not evidence.is_negative)
+    return Law(model) if model else laws.choose_law(evidence, observation.modality, allow_dependent=allow_dependent)

@@ -4,6 +4,7 @@ from lrframe.plugin import Plugin, hookimpl
 from lrframe_plugins.similarity.intensity import BlockMatching, Euclidean, Knn, WeightedEuclidean, WeightedPatch
 from lrframe_plugins.similarity.kmeans import Kmeans
 from lrframe_plugins.similarity.learned import DeepFeatures, Semantic
+from lrframe_plugins.similarity.window import Window
 
 __all__ = [
     "BlockMatching",
@@ -14,6 +15,7 @@ __all__ = [
     "Semantic",
     "WeightedEuclidean",
     "WeightedPatch",
+    "Window",
 ]
 
 

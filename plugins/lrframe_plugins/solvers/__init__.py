@@ -1,6 +1,7 @@
 """Built-in solvers."""
 
 from lrframe.plugin import Plugin, hookimpl
+from lrframe_plugins.solvers.mppca import Mppca, TensorMppca
 from lrframe_plugins.solvers.robust import Rpca
 from lrframe_plugins.solvers.shrinkage import Nnm, OptimalShrinkage, SchattenP, Wnnm
 from lrframe_plugins.solvers.sketches import Cur, Rsvd
@@ -16,6 +17,7 @@ __all__ = [
     "Glram",
     "Hooi",
     "Hosvd",
+    "Mppca",
     "Nnm",
     "OptimalShrinkage",
     "Pca",
@@ -24,6 +26,7 @@ __all__ = [
     "SchattenP",
     "SliceSvd",
     "Svd",
+    "TensorMppca",
     "TensorTrain",
     "Tsvd",
     "WeightedSvd",

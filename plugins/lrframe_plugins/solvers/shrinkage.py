@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
-from lrframe_plugins.solvers.common import strength
+from lrframe_plugins.solvers.common import noise_edge, strength
 
 _ROUNDS = 4
 _TINY = 1e-6
@@ -19,11 +19,7 @@ class OptimalShrinkage(SpectralSolver):
     strength: float = strength()
 
     def gain(self, spectrum: Spectrum) -> Array:
-        short, long = spectrum.sides
-        values = spectrum.eigenvalues / self.strength
-        inverse = 1 / np.maximum(values, spectrum.noise_edge)
-        squared = (1 - (short + long) * inverse) ** 2 - 4 * short * long * inverse**2
-        return np.sqrt(np.maximum(squared, 0)) * (values > spectrum.noise_edge)
+        return optimal_gain(spectrum.eigenvalues / self.strength, *spectrum.sides)
 
 
 class Nnm(SpectralSolver):
@@ -85,6 +81,13 @@ class SchattenP(SpectralSolver):
         gains = np.zeros_like(spectrum.eigenvalues)
         gains[alive] = shrunk / values
         return gains
+
+
+def optimal_gain(eigenvalues: Array, rows: Array | int, columns: Array | int) -> Array:
+    edge = noise_edge(rows, columns)
+    inverse = 1 / np.maximum(eigenvalues, edge)
+    squared = (1 - (rows + columns) * inverse) ** 2 - 4 * rows * columns * inverse**2
+    return np.sqrt(np.maximum(squared, 0)) * (eigenvalues > edge)
 
 
 def soft_gain(eigenvalues: Array, squared_threshold: float) -> Array:

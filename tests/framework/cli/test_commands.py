@@ -28,8 +28,8 @@ def scan(tmp_path):
 def test_the_record_repeats_the_run_exactly(command, scan):
     assert command("denoise", scan, "a.nii.gz", "--set", "stage.1.patch_size=4").exit_code == 0
     record = tomllib.loads(Path("a.nii.gz.lrframe.toml").read_text())
-    assert record["noise"]["model"] == "rician"
-    assert record["noise"]["sigma"] == pytest.approx(10, rel=0.1)
+    assert record["record"]["noise"]["model"] == "rician"
+    assert record["record"]["noise"]["sigma"] == pytest.approx(10, rel=0.1)
     assert command("denoise", scan, "b.nii.gz", "--pipeline", "a.nii.gz.lrframe.toml", "--workers", 1).exit_code == 0
     assert Path("a.nii.gz").read_bytes() == Path("b.nii.gz").read_bytes()
 
@@ -101,7 +101,7 @@ def test_the_main_job_on_a_real_scan(command):
     np.testing.assert_array_equal(after.affine, before.affine)
     tissue = before.get_fdata() > 100
     removed = (before.get_fdata() - after.get_fdata())[tissue]
-    assert 1.5 < removed.std() < 15
+    assert 0.5 < removed.std() < 5
     assert abs(removed.mean()) < 0.005 * before.get_fdata()[tissue].mean()
 
 

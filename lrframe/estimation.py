@@ -1,0 +1,142 @@
+"""Find an image's noise, from what the user gave and an estimator plugin."""
+
+import dataclasses
+import functools
+import logging
+import numbers
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lrframe.arrays import Array, Mask
+from lrframe.errors import InputError
+from lrframe.image import Image
+from lrframe.inputs import ImageLike, as_image, as_sigma_map
+from lrframe.noise import Noise, spectrum_of
+from lrframe.pipeline import NoiseSettings
+from lrframe.pipeline.model import DEFAULT_ESTIMATOR
+from lrframe.plugin import NoiseEstimator, Observation
+from lrframe.registry import Registry
+from lrframe.volumes import Volumes
+
+_log = logging.getLogger(__name__)
+_NEVER_NEGATIVE = ("rician", "noncentral-chi", "poisson", "speckle")
+_LAGS = np.arange(-5, 6)
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user said about the noise: settings, and arrays that no pipeline file holds."""
+
+    settings: NoiseSettings
+    sigma_map: Array | None = None
+    autocorrelation: Array | None = None
+    noise_scan: Image | None = None
+
+    @classmethod
+    def combine(cls, settings: NoiseSettings, image: Image, noise_scan: ImageLike | None, **options: Any) -> Self:
+        """Lay a call's options over a pipeline's settings."""
+        options = {key: value for key, value in options.items() if value is not None}
+        sigma_map = autocorrelation = scan = None
+        if isinstance(sigma := options.get("sigma"), np.ndarray) and sigma.ndim == 0:
+            options["sigma"] = float(sigma)
+        elif not isinstance(sigma, numbers.Real | None):
+            sigma_map, options["sigma"] = as_sigma_map(sigma, image), None
+        if isinstance(options.get("correlation"), np.ndarray):
+            autocorrelation, options["correlation"] = options["correlation"], None
+            sides = autocorrelation.shape
+            if (
+                len(sides) != len(image.spatial_axes)
+                or not all(side % 2 for side in sides)
+                or not autocorrelation.max() > 0
+            ):
+                raise InputError("an autocorrelation needs an odd side for each spatial axis, with lag 0 in the middle")
+        if noise_scan is not None:
+            scan = as_image(noise_scan, None, None)
+            if scan.spatial_shape != image.spatial_shape:
+                raise InputError(f"the noise scan has grid {scan.spatial_shape}, not the image's {image.spatial_shape}")
+        settings = settings.replace(**options)
+        if scan is not None and (sigma_map is not None or settings.sigma is not None):
+            raise InputError("give a sigma or a noise scan, not both")
+        return cls(settings, sigma_map, autocorrelation, scan)
+
+    @property
+    def arrays(self) -> dict[str, Array | None]:
+        scan = None if self.noise_scan is None else self.noise_scan.data
+        return {"sigma_map": self.sigma_map, "autocorrelation": self.autocorrelation, "noise_scan": scan}
+
+    @property
+    def has_level(self) -> bool:
+        return not (self.settings.sigma is None and self.sigma_map is None and self.noise_scan is None)
+
+    def narrow(self, mask: Mask | None) -> Mask | None:
+        """Leave out the voxels for which a sigma map has no level."""
+        if self.sigma_map is None:
+            return mask
+        has_level = np.isfinite(self.sigma_map) & (self.sigma_map > 0)
+        if count := has_level.size - np.count_nonzero(has_level):
+            _log.warning("%d voxels have no positive, finite level in the sigma map, and stay unchanged.", count)
+        return has_level if mask is None else mask & has_level
+
+    def spectrum(self, dimensions: int) -> Array | None:
+        """Return the spectrum, or None if it is to be estimated."""
+        correlation = self.settings.correlation
+        if self.autocorrelation is not None:
+            return spectrum_of(self.autocorrelation)
+        if correlation == "auto" or (correlation is None and self.settings.sigma is None):
+            return None
+        if correlation is None or not np.any(correlation):
+            return np.ones((1,) * dimensions)
+        if np.shape(correlation) not in ((), (dimensions,)):
+            raise InputError(f"correlation = {correlation}: should be one number, or {dimensions}")
+        # A Gaussian autocorrelation is fixed by its value at lag 1.
+        along_axes = np.broadcast_to(correlation, dimensions)[:, None] ** _LAGS**2
+        return spectrum_of(functools.reduce(np.multiply.outer, along_axes))
+
+
+def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: Registry) -> Noise:
+    settings = given.settings
+    model = "noncentral-chi" if settings.coils and settings.model == "auto" else settings.model
+    if volumes.is_complex and model not in ("auto", "gaussian"):
+        raise InputError(f"the noise in complex data is gaussian, not {model}")
+    if model in _NEVER_NEGATIVE and (count := np.count_nonzero((volumes.values < 0) & volumes.usable)):
+        raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
+    seen = volumes if given.noise_scan is None else Volumes(given.noise_scan, None)
+    observation = Observation(
+        seen.values,
+        seen.usable,
+        model="gaussian" if volumes.is_complex else None if model == "auto" else model,
+        sigma=settings.sigma if given.sigma_map is None else given.sigma_map,
+        spectrum=given.spectrum(seen.values.ndim - 1),
+        coils=settings.coils,
+        modality=modality,
+        is_noise_only=seen is not volumes,
+    )
+    if seen is not volumes and volumes.is_complex != seen.is_complex:
+        raise InputError("the image and the noise scan must both be complex, or neither")
+    estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
+    with estimator.blamed():
+        return _checked(estimator.estimate(observation), observation, estimator)
+
+
+def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) -> Noise:
+    """Check an estimator's answer, and make sure that what was given stands."""
+    count, *shape = observation.volumes.shape
+    if not isinstance(found, Noise) or np.shape(found.sigma) not in ((), tuple(shape)):
+        raise estimator.fault("returned something other than a Noise with a number or a map on the image's grid")
+    if observation.sigma is None and not np.all(np.isfinite(found.sigma) & (np.asarray(found.sigma) >= 0)):
+        raise estimator.fault("returned a sigma that is negative, NaN or infinite")
+    if found.spectrum is not None and not (found.spectrum.ndim == len(shape) and 0 < found.spectrum.sum() < np.inf):
+        raise estimator.fault(
+            "returned a spectrum that is not finite and positive, with one axis for each of the image's"
+        )
+    if found.covariance is not None and not (
+        found.covariance.shape == (count, count) and np.isfinite(found.covariance).all()
+    ):
+        raise estimator.fault(f"returned a covariance that is not a finite {count} x {count} matrix")
+    fixed = {key: getattr(observation, key) for key in ("model", "sigma", "spectrum", "coils")}
+    found = dataclasses.replace(found, **{key: value for key, value in fixed.items() if value is not None})
+    is_white = found.spectrum is None or np.ptp(found.spectrum) < 1e-6
+    covariance = None if observation.is_noise_only else found.covariance
+    return dataclasses.replace(found, spectrum=None if is_white else found.spectrum, covariance=covariance)

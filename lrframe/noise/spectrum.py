@@ -1,0 +1,90 @@
+"""Spatial correlation, held as the variances of a small block's cosine coefficients, with mean 1."""
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats, Shape
+
+_BLOCK_SIDE = 6
+# Frequencies with less of the noise than this are not raised all the way: they hold mostly leakage and ringing.
+_LEAST_SHARE = 0.02
+_SHARPENING_ROUNDS = 4
+# No spectrum is exact, and noise left above a threshold costs more than a threshold set a little high.
+_MARGIN = 1.06
+
+
+def cosine_matrix(side: int) -> Array:
+    """Return the orthonormal DCT-II, a frequency to a row."""
+    orders = np.arange(side)
+    cosines = np.cos(np.pi * orders[:, None] * (orders + 0.5) / side)
+    return cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+
+
+def spectrum_of(autocorrelation: Array) -> Array:
+    """Return the spectrum of an autocorrelation that has odd sides, with lag 0 in the middle."""
+    spectrum = np.asarray(autocorrelation, float)
+    for length in spectrum.shape:
+        cosines, lags = cosine_matrix(_BLOCK_SIDE), np.arange(length) - length // 2
+        weights = np.stack([np.sum(cosines @ np.eye(_BLOCK_SIDE, k=lag) * cosines, axis=1) for lag in lags])
+        spectrum = np.tensordot(spectrum, weights, (0, 0))
+    spectrum = np.maximum(spectrum, 1e-6 * spectrum.max())
+    return spectrum / spectrum.mean()
+
+
+def neighbour_correlation(spectrum: Array) -> list[float]:
+    """Return the correlation between adjacent voxels, along each axis."""
+    correlations = []
+    for axis, side in enumerate(spectrum.shape):
+        profile = np.moveaxis(spectrum, axis, 0).reshape(side, -1).mean(axis=1) / spectrum.mean()
+        squared_steps = profile @ (2 - 2 * np.cos(np.pi * np.arange(side) / side))
+        correlations.append(float(1 - squared_steps / (2 * side - 2)) if side > 1 else 0.0)
+    return correlations
+
+
+class Colour:
+    """The filter that would give white noise a spectrum, on volumes of one shape with mirrored borders."""
+
+    def __init__(self, spectrum: Array, shape: Shape) -> None:
+        spectrum = np.maximum(spectrum, _LEAST_SHARE * spectrum.max())
+        self._axes = [axis for axis in range(len(shape)) if np.ptp(np.log(spectrum), axis=axis).max() > 1e-4]
+        lengths = tuple(length if axis in self._axes else 1 for axis, length in enumerate(shape))
+        self._amplitudes = _MARGIN * np.exp(
+            _interpolate(np.log(_without_leakage(spectrum), dtype=np.float32) / 2, lengths)
+        )
+
+    def remove(self, volume: Floats) -> Floats:
+        return self._filter(volume, 1 / self._amplitudes)
+
+    def apply(self, volume: Floats) -> Floats:
+        return self._filter(volume, self._amplitudes)
+
+    def _filter(self, volume: Floats, gains: Array) -> Floats:
+        # Imported here because it is slow to load and white noise does not need it.
+        from scipy import fft
+
+        coefficients = fft.dctn(volume, axes=self._axes)
+        return fft.idctn(coefficients * gains, axes=self._axes, overwrite_x=True)
+
+
+def _interpolate(knots: Array, lengths: Shape) -> Array:
+    """Spread values at a block's frequencies over those of a longer cosine transform."""
+    for side, length in zip(knots.shape, lengths, strict=True):
+        # Spectra are even, so they run straight against the squared frequency.
+        places, known = (np.arange(length) * side / length) ** 2, np.arange(side) ** 2
+        weights = np.stack([np.interp(places, known, unit) for unit in np.eye(side)])
+        knots = np.tensordot(knots, weights.astype(knots.dtype), (0, 0))
+    return knots
+
+
+def _without_leakage(spectrum: Array) -> Array:
+    """Undo some of the smearing that a short block gives a spectrum, by raising its peaks. Deepening its troughs would ring."""
+    lengths, knots = tuple(4 * side for side in spectrum.shape), spectrum
+    leakages = []
+    for side, length in zip(spectrum.shape, lengths, strict=True):
+        waves = np.exp(1j * np.pi * np.outer(np.arange(length) + 0.5, np.arange(side)) / length)
+        leakages.append(np.abs(waves @ cosine_matrix(side).T) ** 2 / length)
+    for _ in range(_SHARPENING_ROUNDS):
+        seen = np.exp(_interpolate(np.log(knots), lengths))
+        for leakage in leakages:
+            seen = np.tensordot(seen, leakage, (0, 0))
+        knots = np.maximum(knots * spectrum / seen, spectrum)
+    return knots

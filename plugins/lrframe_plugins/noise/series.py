@@ -1,0 +1,65 @@
+"""Noise across the volumes of a series."""
+
+import math
+
+import numpy as np
+
+from lrframe.plugin import Array, Mask
+from lrframe_plugins.noise.blocks import Blocks
+
+LONG_SERIES = 11
+_NOISE_VOLUMES = 4
+_SAMPLED_VOXELS = 20_000
+_UNEQUAL_LONG = 1.6
+_UNEQUAL_SHORT = 0.25
+
+
+def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None] | None:
+    """Return a few principal components of a long series that hold only noise, and any unequal variances.
+
+    They come from the lower half of the spectrum, and are rescaled by the Marchenko-Pastur law, as in Gavish and
+    Donoho's estimate of the noise level. None if the series does not have enough voxels or independent volumes.
+    """
+    voxels = np.flatnonzero(usable)
+    count = len(volumes)
+    if len(voxels) < 2 * count:
+        return None
+    sample = volumes.reshape(count, -1)[:, voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * count) + 1]].astype(float)
+    sample -= sample.mean(axis=1, keepdims=True)
+    covariance = sample @ sample.T / sample.shape[1]
+    values = np.linalg.eigvalsh(covariance)
+    if values[count // 4] <= 1e-12 * values[-1]:
+        return None
+    # What the other volumes cannot predict of a volume is its noise.
+    scales = 1 / np.sqrt(np.diag(np.linalg.inv(covariance + 1e-3 * values[count // 4] * np.eye(count))))
+    low, middle, high = np.quantile(scales, [0.15, 0.5, 0.85])
+    scales = scales / middle if high > _UNEQUAL_LONG * low else np.ones(count)
+    _, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+    chosen = np.arange(count // 4, count // 4 + min(_NOISE_VOLUMES, count // 4))
+    # The directions were chosen for being quiet on the sample, and so are only on that part of the image.
+    quiet = _marchenko_pastur_quantiles((chosen + 0.5) / count, count / sample.shape[1])
+    expected = 1 + (quiet - 1) * sample.shape[1] / len(voxels)
+    weights = (vectors[:, chosen] / scales[:, None] / np.sqrt(expected)).T.astype(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.tensordot(weights, volumes, 1), np.diag(scales**2) if np.ptp(scales) else None
+
+
+def _marchenko_pastur_quantiles(shares: Array, ratio: float) -> Array:
+    low, high = (1 - math.sqrt(ratio)) ** 2, (1 + math.sqrt(ratio)) ** 2
+    places = np.linspace(low, high, 400)[1:-1]
+    density = np.sqrt((high - places) * (places - low)) / places
+    return np.interp(shares, np.cumsum(density) / density.sum(), places)
+
+
+def volume_covariance(blocks: Blocks, fine: Array, weights: Array, count: int) -> Array | None:
+    """Return a short series' noise covariance from its blocks' fine coefficients, or None if it is the identity."""
+    cells, places = np.unique(blocks.cell, return_inverse=True)
+    coefficients, cell_weights = np.zeros((count, len(cells), fine.shape[1])), np.zeros((count, len(cells)))
+    coefficients[blocks.volume, places], cell_weights[blocks.volume, places] = fine, weights
+    shared = cell_weights.min(axis=0)
+    if np.count_nonzero(shared) < 30:
+        return None
+    rows = (coefficients * np.sqrt(shared)[:, None]).reshape(count, -1)
+    covariance = rows @ rows.T
+    covariance /= np.exp(np.log(np.diag(covariance)).mean())
+    return covariance if np.abs(covariance - np.eye(count)).max() > _UNEQUAL_SHORT else None
