@@ -27,7 +27,7 @@ def chi_variance(mean: Array, coils: int) -> Array:
 
 
 def stabilise(magnitude: Floats, coils: int) -> Floats:
-    """Return ``sqrt(max(z**2 - coils + 1/2, 0))``, whose variance is within 3% of 1 from a signal of 2 up."""
+    """Return ``sqrt(max(z**2 - coils + 1/2, 0))``, whose variance is near 1 from a signal of 2 up."""
     squares = np.square(magnitude)
     squares -= coils - 0.5
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)

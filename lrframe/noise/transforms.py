@@ -11,6 +11,7 @@ from lrframe.noise import chi
 _ANSCOMBE = 3 / 8
 _DARK_TAIL = 1.5
 _DEEPEST_DIP = 8.0
+_MEAN_WIDTH = 7.0
 _DARKEST = 1e-6
 
 
@@ -84,8 +85,12 @@ class Speckle(LogSpeckle):
         return super().forward(speckle_logarithm(values, usable), usable)
 
     def inverse(self, expected: Floats, noisy: Floats, usable: Mask) -> Floats:
+        from scipy import ndimage
+
         # The mean of a logarithm falls short by a factor that depends on the looks, so take it from the image.
-        return _with_same_total(np.exp(expected), noisy, usable)
+        estimate = np.exp(expected)
+        wanted, found = (ndimage.gaussian_filter(np.where(usable, part, 0), _MEAN_WIDTH) for part in (noisy, estimate))
+        return estimate * wanted / found
 
     def spread(self, signal: Floats) -> Array:
         return self.sigma * signal

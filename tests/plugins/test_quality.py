@@ -48,4 +48,4 @@ def test_published_local_methods_beat_the_global_one(brain, name):
 def test_wnnm_reaches_the_papers_table(picture, sigma, published):
     clean = lrframe.load(data_file(f"set12/{picture:02}.png")).data
     result = lrframe.denoise(phantoms.with_noise(clean, sigma), pipeline="wnnm", sigma=sigma)
-    assert psnr(clean, result.data, peak=255) == pytest.approx(published, abs=0.2)
+    assert psnr(clean, result.data, peak=255) > published - 0.15

@@ -109,7 +109,9 @@ def test_real_ct_inserts(name):
     scan = lrframe.load(data_file(f"noisy/ct_phantom/{name}.nii.gz"))
     result = lrframe.denoise(scan).data
     for insert in (np.s_[80:98, 73:91], np.s_[115:137, 116:138]):
-        assert result[insert].std(axis=(0, 1)).mean() < 0.5 * scan.data[insert].std(axis=(0, 1)).mean()
+        # What all the slices share is the scanner's shading and ringing, not noise.
+        before, after = (values[insert] - values[insert].mean(axis=2, keepdims=True) for values in (scan.data, result))
+        assert after.std(axis=(0, 1)).mean() < 0.5 * before.std(axis=(0, 1)).mean()
         assert result[insert].mean() == pytest.approx(scan.data[insert].mean(), abs=1)
 
 

@@ -50,7 +50,11 @@ class Sample:
         everywhere = usable.all(axis=0)
         # Speckle lasts from frame to frame, so it is not in the quiet components.
         is_speckle = observation.modality == "US" or observation.model == "log-speckle"
-        if is_long and not is_speckle and (components := series.noise_components(volumes, everywhere)):
+        if (
+            is_long
+            and not (is_speckle or observation.is_noise_only)
+            and (components := series.noise_components(volumes, everywhere))
+        ):
             quiet, covariance = components
             blocks = sample_blocks(quiet, np.broadcast_to(everywhere, quiet.shape), most)
             some = volumes[np.linspace(0, len(volumes) - 1, _MEAN_VOLUMES + 2).astype(int)[1:-1]]
@@ -61,9 +65,8 @@ class Sample:
         if not _shows_noise(blocks, blocks.means):
             return None
         count = 0 if is_long or len(volumes) == 1 else len(volumes)
-        return cls(
-            blocks, blocks.means[:, None], blocks.values, is_negative, is_white, observation.is_noise_only, count
-        )
+        means = blocks.means[:, None] * (not observation.is_noise_only)
+        return cls(blocks, means, blocks.values, is_negative, is_white, observation.is_noise_only, count)
 
     @property
     def bright(self) -> Mask:
@@ -137,9 +140,12 @@ class Fit:
             if was_white and self._spectrum is None:
                 break
         sigma = np.exp(on_lattice) * math.sqrt(factor)
+        stands = self._sample.is_signal_free or self._stands(evidence.misfit(law) / evidence.chance, levels)
+        if not stands and self._spectrum is None and np.ptp(sigma):
+            # Tissue with no flat block would take its level from the air, which is lower. Trust only the map's peak.
+            sigma = np.full_like(sigma, sigma.max())
         level = to_image(blocks, sigma) if np.ptp(sigma) else float(sigma.flat[0])
-        noise = Noise(law.model, level, self._spectrum, law.coils, law.offset, self._covariance)
-        return noise, self._sample.is_signal_free or self._stands(evidence.misfit(law) / evidence.chance, levels)
+        return Noise(law.model, level, self._spectrum, law.coils, law.offset, self._covariance), stands
 
     def _stands(self, roughness: float, levels: Array) -> bool:
         """Anatomy makes the fine energy rough, and leaves no pile of blocks at one coarse energy."""

@@ -10,8 +10,9 @@ from lrframe_plugins.noise import laws
 from lrframe_plugins.noise.blocks import sample_blocks
 from lrframe_plugins.noise.fit import Fit, Sample
 from lrframe_plugins.noise.laws import Evidence, Law
+from lrframe_plugins.noise.spectrum import grain_width
 
-_CT_QUIET_SCALE = 2.5
+_CT_QUIET_GRAINS = 6.0
 
 
 class FlatPatches(NoiseEstimator):
@@ -32,9 +33,8 @@ class FlatPatches(NoiseEstimator):
         is_law_known = model != "poisson-gaussian" and (model != "noncentral-chi" or observation.coils)
         if sigma is not None and observation.spectrum is not None and is_law_known:
             return Noise(model or "gaussian", sigma, observation.spectrum, observation.coils or 1)
-        if model == "speckle":
-            return self._speckle(observation, is_certain=True)[0]
-        return self._describe(observation)[0]
+        noise, _ = self._speckle(observation, is_certain=True) if model == "speckle" else self._describe(observation)
+        return noise if sigma is None else dataclasses.replace(noise, sigma=sigma)
 
     def _describe(self, observation: Observation) -> tuple[Noise, bool]:
         """Return the noise, and whether the boldest description stood."""
@@ -54,7 +54,7 @@ class FlatPatches(NoiseEstimator):
             noise, stands = fit.describe(law)
         if noise.spectrum is not None and laws.is_ct(evidence, observation.modality):
             # Back-projection's ramp filter leaves next to no noise at scales that a block is too small to see.
-            noise = dataclasses.replace(noise, quiet_scale=_CT_QUIET_SCALE)
+            noise = dataclasses.replace(noise, quiet_scale=_CT_QUIET_GRAINS * grain_width(noise.spectrum))
         # Speckle is correlated and uneven by its nature.
         if stands or law.model == "log-speckle":
             return noise, True

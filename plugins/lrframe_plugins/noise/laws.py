@@ -13,8 +13,9 @@ _FEWEST_BLOCKS = 8
 _DARK = 3.0
 _CALM = 1.25
 _CLEARLY_BETTER = 0.8
+_EVEN = 0.04
 _AS_GOOD = 0.9
-_SPECKLE_CONTRAST = 0.25
+_SPECKLE_CONTRAST, _SURE_SPECKLE_CONTRAST = 0.25, 0.38
 _ROUGHEST_SPECKLE = 4.5
 _OFFSET_SHARES = (0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0)
 _MOST_COILS = 64
@@ -76,6 +77,11 @@ class Evidence:
     def misfit(self, law: Law) -> float:
         return self.smoother.roughness(2 * np.log(self.sigmas(law)))
 
+    def unevenness(self, law: Law) -> float:
+        """Return the relative spread of the level map that a law would need."""
+        smooth = self.smoother.at_blocks(np.log(self.sigmas(law)))
+        return math.sqrt(np.cov(smooth, aweights=self.weights, ddof=0))
+
 
 def choose_law(evidence: Evidence, modality: str | None, *, allow_dependent: bool) -> Law:
     """Choose the distribution. Gaussian changes no mean, so any other needs evidence."""
@@ -99,11 +105,10 @@ def choose_law(evidence: Evidence, modality: str | None, *, allow_dependent: boo
     best = min(dependent, key=lambda law: misfits[law] * (1.03 if law.offset else 1))
     if misfits[steady] > misfits[best] / _AS_GOOD:
         steady = gaussian
-    return (
-        best
-        if allow_dependent and misfits[best] < _CLEARLY_BETTER * min(misfits[gaussian], misfits[steady])
-        else steady
-    )
+    ratio = misfits[best] / min(misfits[gaussian], misfits[steady])
+    # A map can mimic a law, so a law that fits as well and needs no map is the simpler account.
+    is_simpler = ratio < 1 and max(evidence.unevenness(best), _EVEN) < 0.5 * evidence.unevenness(steady)
+    return best if allow_dependent and (ratio < _CLEARLY_BETTER or is_simpler) else steady
 
 
 def best_offset(evidence: Evidence) -> Law:
@@ -124,11 +129,12 @@ def is_developed_speckle(evidence: Evidence) -> bool:
     dark, bright = np.array_split(
         (evidence.raw.std(axis=1, dtype=float) / means)[np.argsort(means)], [len(means) * 2 // 3]
     )
-    if np.quantile(bright, 0.15) < _SPECKLE_CONTRAST or not 0.8 < np.median(dark) / np.median(bright) < 1.2:
+    calm_dark, calm_bright = np.quantile(dark, 0.15), np.quantile(bright, 0.15)
+    if calm_bright < _SPECKLE_CONTRAST or not 0.8 < calm_dark / calm_bright < 1.2:
         return False
-    return evidence.misfit(Law("speckle")) < min(
-        1.1 * evidence.misfit(Law("gaussian")), _ROUGHEST_SPECKLE * evidence.chance
-    )
+    # Anatomy and other noise can reach the lower contrast too, so there the variance must follow the law as well.
+    limit = min(1.1 * evidence.misfit(Law("gaussian")), _ROUGHEST_SPECKLE * evidence.chance)
+    return calm_bright > _SURE_SPECKLE_CONTRAST or evidence.misfit(Law("speckle")) < limit
 
 
 def count_gain(evidence: Evidence) -> float | None:
@@ -192,7 +198,7 @@ def floor_coils(evidence: Evidence) -> tuple[int, bool]:
     deviations, error = floor - floor.mean(), math.sqrt(6 / len(floor))
     skew, expected = np.mean(deviations * deviations * deviations) / floor.std() ** 3, floor.std()
     is_skewed_alike = skew > 4 * error and abs(skew - expected) < 0.25 * expected + 3 * error
-    is_plateau = on_floor.mean() > 0.08 and means[np.abs(means - level) < 6 * scatter].std() < 1.9 * scatter
+    is_plateau = on_floor.mean() > 0.08 and means[np.abs(means - level) < 5 * scatter].std() < 1.9 * scatter
     coils = min(max(coils, 1), _MOST_COILS)
     # Away from the floor a chi's variance doubles, where a Gaussian's stays.
     sigma = level / chi_floor(coils)

@@ -27,6 +27,11 @@ def flattest(detail: Array, count: int) -> Mask:
     return detail <= max(1 + 1.5 * math.sqrt(2 / count), np.quantile(detail, share))
 
 
+def grain_width(spectrum: Array) -> float:
+    """Return the width of the Gaussian blur that would correlate neighbours as much."""
+    return math.sqrt(-0.25 / math.log(np.clip(max(neighbour_correlation(spectrum)), 0.2, 0.9)))
+
+
 def fit_spectrum(variances: Array, block_count: float, *, capped: bool = True) -> Array | None:
     """Turn measured variances, shaped like a block, into a spectrum in the same units. None if they look white."""
     shape = variances.shape

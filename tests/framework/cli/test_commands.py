@@ -66,7 +66,7 @@ def test_bad_input_gets_one_message_before_any_work(command, scan, monkeypatch, 
     Path("taken.nii").write_text("precious")
     nibabel.Nifti1Image(np.ones((40, 44, 30), np.uint8), np.eye(4)).to_filename("mask.nii")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr("lrframe.engine.Workers.map", lambda *arguments: pytest.fail("the work was started"))
+    monkeypatch.setattr("lrframe.engine.sweep.Sweep.run", lambda *arguments: pytest.fail("the work was started"))
     outcome = command("denoise", *words)
     assert outcome.exit_code == 2
     assert complaint in outcome.stderr
@@ -101,7 +101,7 @@ def test_the_main_job_on_a_real_scan(command):
     np.testing.assert_array_equal(after.affine, before.affine)
     tissue = before.get_fdata() > 100
     removed = (before.get_fdata() - after.get_fdata())[tissue]
-    assert 0.5 < removed.std() < 5
+    assert 0.8 < removed.std() < 5
     assert abs(removed.mean()) < 0.005 * before.get_fdata()[tissue].mean()
 
 

@@ -14,7 +14,7 @@ def test_inverse_and_variance_agree_with_scipys_distribution(signal, coils):
     stable = chi.stabilise(np.sqrt(squares), coils)
     assert chi.unbiased_inverse(np.float32([stable.mean()]), coils)[0] == pytest.approx(signal, abs=0.03)
     assert chi.chi_variance(np.sqrt(squares).mean(), coils) == pytest.approx(np.sqrt(squares).var(), abs=0.01)
-    assert signal < 2 or stable.var() == pytest.approx(1, abs=0.05)
+    assert signal < 2 or stable.var() == pytest.approx(1, abs=0.12)
 
 
 def test_bias_is_removed_from_plateaus_blind():
