@@ -23,7 +23,7 @@ from lrframe.volumes import Volumes
 _log = logging.getLogger(__name__)
 # Float32 cannot resolve the noise on larger values, and their rounding would swamp their neighbours.
 _MAX_SIGNAL_TO_NOISE = 2.0**20
-_CLEAN_CONTRAST = 250
+_CLEAN_CONTRAST = 400
 _WORKING_COPIES = 7
 
 
@@ -93,12 +93,15 @@ def denoise(
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.load(pipeline, registry=registry)
     image = as_image(image, axes, voxel_size)
+    require_memory(4.0 * _WORKING_COPIES * image.data.size, "denoising")
+    inputs = {"axes": image.axes, "voxel_size": " x ".join(f"{size:.6g}" for size in image.voxel_size)}
+    inputs |= checksums({"image": image.data})
     if phase is not None:
         image = with_phase(image, phase, phase_units)
+        inputs |= checksums({"phase": image.data})
     elif phase_units is not None:
         raise InputError("phase units were given, but no phase")
     grid = Grid(image.spatial_shape, image.voxel_size)
-    require_memory(4.0 * _WORKING_COPIES * image.data.size, "denoising")
     inside = None if mask is None else as_mask(mask, image)
     guide = None if guide is None else as_guide(guide, image)
     labels = None if labels is None else as_labels(labels, image)
@@ -107,7 +110,7 @@ def denoise(
     of_stages = {key: value for key, value in (overrides or {}).items() if key not in of_noise}
     settings = pipeline.override(of_noise, registry=registry).noise
     given = Given.combine(settings, image, noise_scan, model=noise, sigma=sigma, coils=coils, correlation=correlation)
-    inputs = checksums({"image": image.data, "mask": inside, "guide": guide, "labels": labels, **given.arrays})
+    inputs |= checksums({"mask": inside, "guide": guide, "labels": labels, **given.arrays})
     check_repeat(pipeline, inputs)
 
     volumes, rank = Volumes(image, given.narrow(inside)), None
@@ -123,13 +126,15 @@ def denoise(
         stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
         if labels is not None and not any(stage.similarity.needs_labels for stage in stages):
             raise InputError("no stage uses the labels; choose a measure that does, as with --set similarity=semantic")
+        if guide is not None and all(stage.similarity.fills_window for stage in stages):
+            raise InputError("no stage matches patches, so none uses the guide; try the best pipeline")
         if volumes.usable.any():
             estimate, rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
             whitening.undo(estimate, out=stable)
             del scene, estimate
             _restore(volumes, stable, found, pool)
         else:
-            _log.warning("The image is unchanged: it has no noise that can be measured, or no voxel to denoise.")
+            _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")
     pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
     return Result(image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank)
 

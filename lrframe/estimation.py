@@ -102,6 +102,8 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
         raise InputError(f"the noise in complex data is gaussian, not {model}")
     if model in _NEVER_NEGATIVE and (count := np.count_nonzero((volumes.values < 0) & volumes.usable)):
         raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
+    if given.noise_scan is not None and model not in ("auto", "gaussian", "rician", "noncentral-chi"):
+        raise InputError(f"{model} noise follows the signal, so a scan with no signal cannot give its level")
     seen = volumes if given.noise_scan is None else Volumes(given.noise_scan, None)
     observation = Observation(
         seen.values,

@@ -100,7 +100,7 @@ def _on_grid(given: Any, image: Image, role: str) -> Array:
     values = given.data if isinstance(given, Image) else np.asarray(given)
     shape = image.spatial_shape
     if values.dtype.kind not in "biufc" or _without_trailing_ones(values.shape) != _without_trailing_ones(shape):
-        raise InputError(f"the {role} has shape {values.shape}, but the image's grid is {shape}; resample it first")
+        raise InputError(f"the {role} has shape {values.shape}, but it must be one volume on the image's grid, {shape}")
     if isinstance(given, Image) and _has_geometry(given) and _has_geometry(image):
         corners = np.indices((2, 2, 2)).reshape(3, -1).T * np.subtract((*shape, 1)[:3], 1)
         difference = given.affine - image.affine

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats, Mask
+from lrframe.arrays import Array, Mask
 from lrframe.engine import usable_voxels
 from lrframe.errors import InputError
 from lrframe.image import Image
@@ -30,7 +30,7 @@ class Volumes:
         values = values.reshape(-1, *image.spatial_shape)
         if count := values.size - np.count_nonzero(np.isfinite(values)):
             _log.warning("%d voxels are NaN or infinite, and stay so.", count)
-        self.values: Floats = values
+        self.values: Array = values
         self.usable: Mask = np.stack([usable_voxels(volume, mask) for volume in values])
         if self.is_complex:
             # Imported here because it is slow to load and most images are real.

@@ -22,7 +22,7 @@ class Outputs:
     overwrite: bool
 
     def check(self, source: Image, inputs: Iterable[object]) -> None:
-        """Raise now whatever writing would raise after the work."""
+        """Raise now whatever writing would raise after the work. The source's path comes first in `inputs`."""
         extras = [path for path in (self.noise_map, self.rank_map, self.residual) if path]
         taken = [path.resolve() for path in inputs if isinstance(path, Path)]
         for path in (self.image, *extras):
@@ -31,9 +31,14 @@ class Outputs:
                     f"{path}: is an input or another output, and is never overwritten; choose another name"
                 )
             taken.append(path.resolve())
+        for path in taken[1 : -1 - len(extras)]:
+            if source.source and source.source.sidecars and _stem(path) == _stem(self.image.resolve()):
+                raise InputError(f"{self.image}: its sidecars would be those of {path.name}; choose another name")
         check_output(source, self.image, dtype=self.dtype, overwrite=self.overwrite)
         blank = source.with_map(np.broadcast_to(np.float32(0), source.spatial_shape))
         for path in extras:
+            if path.suffix.lower() == ".png":
+                raise InputError(f"{path}: maps and residuals are not whole numbers; use .tif, .npy or .nii.gz")
             check_output(blank, path, dtype="float32", overwrite=self.overwrite)
 
     def write(self, source: Image, result: Result) -> None:
@@ -51,3 +56,7 @@ class Outputs:
                 residual = source.with_data(source.data - image.data).without_sidecars()
             save(residual, self.residual, overwrite=self.overwrite)
         save(image, self.image, dtype=self.dtype, overwrite=self.overwrite)
+
+
+def _stem(path: Path) -> Path:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix("")

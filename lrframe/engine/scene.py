@@ -74,7 +74,7 @@ class Whitening:
             add_noise_outside(volumes, inside, self._level)
         if self._mixing is not None:
             volumes = mix_volumes(np.linalg.inv(self._mixing), volumes)
-        anywhere = inside.any(axis=0)
+        anywhere = np.asarray(inside.any(axis=0))
         if guide is not None and anywhere.any():
             # A guide takes the spread of the image, so that thresholds on distances keep their meaning.
             guide = self._grid.view(guide)

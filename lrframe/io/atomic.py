@@ -34,7 +34,7 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def written_together() -> Iterator[Callable[[Path], BinaryIO]]:
-    """Yield a function that opens files under temporary names. On success they take their own, in that order."""
+    """Yield a function that opens files under temporary names. On success they take their own, the first last."""
     opened: list[tuple[Path, Path, BinaryIO]] = []
     try:
         with ExitStack() as stack:
@@ -48,10 +48,10 @@ def written_together() -> Iterator[Callable[[Path], BinaryIO]]:
             for _, _, file in opened:
                 file.flush()
                 os.fsync(file.fileno())
-        for path, temporary, _ in opened:
+        for path, temporary, _ in reversed(opened):
             temporary.replace(path)
     except OSError as error:
-        place = f"{opened[-1][0]}: " if opened else ""
+        place = f"{opened[0][0]}: " if opened else ""
         raise InputError(f"{place}cannot be written: {error.strerror or error}") from error
     finally:
         for _, temporary, _ in opened:

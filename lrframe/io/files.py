@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import importlib
+import logging
 import os
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -16,6 +18,7 @@ from lrframe.io.atomic import check_writable, written_together
 from lrframe.io.sidecars import SIDECAR_SUFFIXES, modality_of, read_sidecars, without_identifiers
 from lrframe.io.storage import storage_type
 
+_log = logging.getLogger(__name__)
 RECORD_SUFFIX = ".lrframe.toml"
 _MODULES = {".nii.gz": "nifti", ".nii": "nifti", ".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy"}
 
@@ -53,9 +56,17 @@ def load(path: str | os.PathLike[str]) -> Image:
 
 
 def _read_record(path: Path) -> str | None:
+    """Return the record beside a file, unless the file has been replaced since."""
     with contextlib.suppress(OSError):
-        return _record_path(path).read_text(encoding="utf-8-sig", errors="replace")
+        text = _record_path(path).read_text(encoding="utf-8-sig", errors="replace")
+        if text.endswith(seal := _seal(path)):
+            return text.removesuffix(seal)
     return None
+
+
+def _seal(path: Path | str) -> str:
+    with Path(path).open("rb") as file:
+        return f"\n# This describes the file with SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
 
 
 def save(
@@ -68,12 +79,17 @@ def save(
     """
     path = Path(path)
     stored, companions = _plan(image, path, dtype, overwrite, with_record=image.record is not None)
-    suffix = _split_name(path)[1]
+    (stem, suffix), replaces = _split_name(path), path.exists()
     with written_together() as create:
-        for companion, content in companions.items():
-            create(companion).write(content)
+        file = create(path)
         with located(path):
-            _format(suffix).write(image, stored, create(path), suffix)
+            _format(suffix).write(image, stored, file, suffix)
+        file.flush()
+        for companion, content in companions.items():
+            create(companion).write(content + (_seal(file.name).encode() if companion == _record_path(path) else b""))
+    for extension in set(SIDECAR_SUFFIXES) - set(image.source.sidecars if image.source else ()):
+        if replaces and (stale := path.with_name(stem + extension)).exists():
+            _log.warning("%s was there before, and does not come from this image.", stale)
     if image.record is None:
         # A record left by the file that was replaced would describe the wrong image.
         _record_path(path).unlink(missing_ok=True)

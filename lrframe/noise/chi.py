@@ -26,14 +26,14 @@ def chi_variance(mean: Array, coils: int) -> Array:
     return np.where(mean < means[-1], np.interp(mean, means, 2 * coils + signals**2 - means**2), far)
 
 
-def stabilise(magnitude: Floats, coils: int) -> Floats:
+def stabilise(magnitude: Array, coils: int) -> Floats:
     """Return ``sqrt(max(z**2 - coils + 1/2, 0))``, whose variance is near 1 from a signal of 2 up."""
     squares = np.square(magnitude)
     squares -= coils - 0.5
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
 
-def unbiased_inverse(expected: Floats, coils: int) -> Floats:
+def unbiased_inverse(expected: Array, coils: int) -> Floats:
     """Return the signal whose stabilised magnitude has this mean, or 0 if none has one so low."""
     # The squared signal is smooth in the mean, and differs from its square by a bounded amount.
     table = _square_excess(coils)

@@ -76,7 +76,7 @@ def _interpolate(knots: Array, lengths: Shape) -> Array:
 
 
 def _without_leakage(spectrum: Array) -> Array:
-    """Undo some of the smearing that a short block gives a spectrum, by raising its peaks. Deepening its troughs would ring."""
+    """Raise the peaks that a short block has smeared. Deepening the troughs too would make the filter ring."""
     lengths, knots = tuple(4 * side for side in spectrum.shape), spectrum
     leakages = []
     for side, length in zip(spectrum.shape, lengths, strict=True):

@@ -50,7 +50,8 @@ class Poisson(Gaussian):
     offset: float
 
     def forward(self, values: Floats, usable: Mask) -> Floats:
-        return 2 * np.sqrt(np.maximum(values + self.offset + _ANSCOMBE * self.sigma**2, 0))
+        # Values too low for the model become NaN, and so are left as they were.
+        return 2 * np.sqrt(values + self.offset + _ANSCOMBE * self.sigma**2)
 
     def inverse(self, expected: Floats, noisy: Floats, usable: Mask) -> Floats:
         # Mäkitalo and Foi's closed form, in counts.

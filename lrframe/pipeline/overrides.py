@@ -38,6 +38,16 @@ def apply_override(document: dict[str, Any], key: str, value: Any, registry: Reg
     # With no stage number, a plugin's parameter goes to the plugins that have it.
     for table in [table for table in tables if _takes(table, path, registry)] or tables:
         _assign(table, path, copy.deepcopy(value))
+        if path[0] in ("patch_size", "similarity"):
+            _shorten_step(table, registry)
+
+
+def _shorten_step(stage: dict[str, Any], registry: Registry) -> None:
+    """Keep a step that the user did not set from leaving gaps between smaller patches."""
+    step, size, similarity = (stage.get(key) for key in ("step", "patch_size", "similarity"))
+    if type(step) is int and type(size) is int and 0 < size < step and isinstance(similarity, dict):
+        is_window = registry.find("similarity", similarity.get("name", "")).target.fills_window
+        stage["step"] = step if is_window else size
 
 
 def _chosen_stages(stages: list[Any], path: list[str]) -> tuple[list[Any], list[str]]:

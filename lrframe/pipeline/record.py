@@ -18,6 +18,7 @@ from lrframe.registry import Registry
 _log = logging.getLogger(__name__)
 _OPTIONS = {
     "mask": "--mask",
+    "phase": "--phase",
     "sigma_map": "--sigma",
     "guide": "--guide",
     "labels": "--labels",
@@ -40,19 +41,22 @@ def with_record(pipeline: Pipeline, found: Noise, inputs: dict[str, str], regist
     }
     plugins = {f"{plugin.kind} {plugin.name}": registry.provider_of(plugin) for plugin in pipeline.plugins}
     return pipeline.replace(
-        record={"noise": found.summary(), "versions": versions, "plugins": plugins, "checksums": inputs}
+        record={"noise": found.summary(), "versions": versions, "plugins": plugins, "inputs": inputs}
     )
 
 
 def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
     """When the pipeline is a record, say where this run differs from the recorded one."""
-    recorded = (pipeline.record or {}).get("checksums")
+    recorded = (pipeline.record or {}).get("inputs")
     if not isinstance(recorded, dict):
         return
     if recorded.get("image") != inputs["image"]:
         if pipeline.noise.sigma is not None:
             _log.warning("The pipeline is the record of another image, whose noise level it fixes.")
         return
+    for name in ("axes", "voxel_size"):
+        if recorded.get(name, inputs[name]) != inputs[name]:
+            _log.warning("The recorded run had %s %s, but this one has %s.", name, recorded[name], inputs[name])
     for name, option in _OPTIONS.items():
         if name in recorded and name not in inputs:
             raise InputError(

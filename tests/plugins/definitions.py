@@ -96,9 +96,24 @@ def wiener(s, plugin, patches, short, long):
     return s**3 / (s**2 + plugin.strength * (long if len(s) == patches else patches))
 
 
+def mppca(group, plugin):
+    matrix = group.reshape(len(group), -1)
+    short, long = sorted(matrix.shape)
+
+    def rule(s):
+        for rank in range(short):
+            ratio = (short - rank) / (long - rank if plugin.estimator == "exp2" else long)
+            if (s[rank] ** 2 - s[-1] ** 2) / (4 * np.sqrt(ratio)) < np.mean(s[rank:] ** 2):
+                return s * (np.arange(short) < rank)
+        return s
+
+    return with_values(matrix, rule).reshape(group.shape)
+
+
 def weighted_svd(group, plugin):
     matrix = group.reshape(len(group), -1)
     weights = 1 / np.sqrt(1 + np.maximum(((matrix - matrix[0]) ** 2).mean(axis=1) - 2, 0) / plugin.bandwidth)
+    weights = np.maximum(weights, 0.5)
     mean = np.average(matrix, axis=0, weights=weights**2)
     second, fourth = np.sum(weights**2), np.sum(weights**4)
     threshold = plugin.strength * (np.sqrt(second) + np.sqrt(matrix.shape[1] * fourth / second)) ** 2

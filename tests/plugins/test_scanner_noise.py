@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage.data import shepp_logan_phantom
 
 import lrframe
 from lrframe import phantoms
@@ -10,7 +11,7 @@ from lrframe.metrics import psnr
 from lrframe.noise import neighbour_correlation
 from lrframe.validation import scanners
 from lrframe.validation.cases import ImageSettings
-from tests.support import data_file, rms
+from tests.support import blocks, data_file, rms
 
 HEAD = phantoms.head((72, 80, 56))
 
@@ -146,6 +147,9 @@ def test_own_output_hardly_changes_and_the_user_is_told(tmp_path, caplog):
     lrframe.save(first.image, tmp_path / "out.nii")
     np.testing.assert_array_equal(lrframe.denoise(tmp_path / "out.nii").data, first.data)
     assert "denoised this image before" in caplog.text
+    lrframe.save(lrframe.Image(HEAD), tmp_path / "other.nii")
+    (tmp_path / "other.nii").replace(tmp_path / "out.nii")
+    assert lrframe.load(tmp_path / "out.nii").record is None
 
 
 def test_anatomy_is_not_taken_for_noise():
@@ -155,3 +159,39 @@ def test_anatomy_is_not_taken_for_noise():
     assert lrframe.estimate_noise(phantoms.with_noise(thick.mean(axis=3), 2.3)).typical_sigma == pytest.approx(
         2.3, rel=0.1
     )
+
+
+def test_a_head_mask_does_not_turn_anatomy_into_noise():
+    scan = lrframe.load(data_file("noisy/t1_siemens.nii.gz"))
+    for mask in (scan.data > 100, ndimage.binary_fill_holes(scan.data > 50)):
+        assert lrframe.estimate_noise(scan, mask=mask).typical_sigma < 8
+
+
+@pytest.mark.parametrize("clean", [shepp_logan_phantom(), 100 * shepp_logan_phantom() + 10, blocks()[0]])
+def test_a_piecewise_constant_image_is_left_alone(clean, caplog):
+    np.testing.assert_allclose(lrframe.denoise(clean).data, clean, rtol=1e-6)
+    assert "unchanged" in caplog.text
+
+
+def test_a_series_with_its_mean_removed_keeps_its_negative_half():
+    series = lrframe.load(data_file("noisy/fmri_siemens.nii.gz")).data
+    low, high = np.quantile(lrframe.denoise(series - series.mean(axis=3, keepdims=True)).data, [0.01, 0.99])
+    assert -low == pytest.approx(high, rel=0.2)
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_a_blank_volume_does_not_change_the_estimate(blank):
+    series = lrframe.load(data_file("noisy/dwi_small64/dwi.nii.gz")).data
+    whole = lrframe.estimate_noise(series)
+    series[..., 5] = blank
+    result = lrframe.denoise(series)
+    assert (result.noise.model, result.noise.typical_sigma) == (
+        whole.model,
+        pytest.approx(whole.typical_sigma, rel=0.05),
+    )
+    np.testing.assert_array_equal(result.data[..., 5], series[..., 5])
+
+
+def test_coils_are_asked_for_where_they_cannot_be_counted():
+    with pytest.raises(lrframe.InputError, match="--coils"):
+        lrframe.denoise(blocks()[1], noise="noncentral-chi")

@@ -130,6 +130,8 @@ def test_phase_units_agree_or_are_asked_for(command):
             words += ["--phase-units", units]
         assert command(*words).exit_code == 0
         assert rms(np.load(f"out-{units}.npy") - np.abs(lrframe.denoise(noisy).data)) < 0.2
+    repeat = command("denoise", "magnitude.npy", "again.npy", "--pipeline", "out-radians.npy.lrframe.toml")
+    assert "give it again with --phase" in repeat.stderr
     with pytest.raises(lrframe.InputError, match="not one turn"):
         lrframe.denoise(np.abs(noisy), phase=turns)
 

@@ -9,7 +9,7 @@ from lrframe_plugins import solvers
 from tests.plugins.definitions import solve_by_definition
 from tests.support import one_stage, rms, sample_groups
 
-DEFAULTS = [plugin() for plugin in solvers.register_plugins() if "mppca" not in plugin.name]
+DEFAULTS = [plugin() for plugin in solvers.register_plugins() if plugin.name != "tensor-mppca"]
 VARIANTS = [
     *(solvers.Svd(rank=rank) for rank in (0, 3, "optimal", "aic", "energy")),
     solvers.Wnnm(weight=2.83),

@@ -11,6 +11,7 @@ from lrframe.noise import cosine_matrix
 from lrframe.plugin import Array, Indices, Mask, Shape
 
 _BLOCK_VOXELS = {2: (64, 16, 8, 4), 3: (125, 64, 16, 8, 4)}
+_MOSTLY_EQUAL = 0.6
 _ENOUGH_BLOCKS = 100
 _FEWEST_WANTED = 1500
 _MOST_CELLS = 250_000
@@ -34,7 +35,7 @@ class Lattice:
 
     def view(self, volumes: Array) -> Array:
         """View (volumes, *image_shape) as (volumes, *shape, *block)."""
-        windows = sliding_window_view(volumes, self.block, axis=tuple(range(1, volumes.ndim)))  # type: ignore[call-overload]
+        windows = sliding_window_view(volumes, self.block, axis=tuple(range(1, volumes.ndim)))
         return windows[:, *(slice(None, None, step) for step in self.stride)]
 
 
@@ -78,11 +79,17 @@ class Blocks:
         frequencies = sum(np.ix_(*(np.arange(side) / side for side in self.lattice.block)))
         return np.argsort(np.ravel(frequencies), kind="stable")[1:]
 
+    @property
+    def is_piecewise_constant(self) -> bool:
+        """Whether most neighbours are equal even in the blocks that vary, so that they hold edges and not noise."""
+        values = self.values[:: len(self) // 500 + 1]
+        return bool(np.median(np.mean(values[:, 1:] == values[:, :-1], axis=1)) > _MOSTLY_EQUAL)
+
     def means_of(self, volumes: Array) -> Array:
         """Return the mean of each of some other volumes over each block, as (blocks, volumes)."""
         block_axes = tuple(range(-len(self.lattice.block), 0))
         # Every other voxel is enough for a mean.
-        sparse = self.lattice.view(volumes)[..., *[slice(None, None, 2)] * len(block_axes)]
+        sparse = self.lattice.view(volumes)[(slice(None),) * (1 + len(block_axes)) + (np.s_[::2],) * len(block_axes)]
         with np.errstate(invalid="ignore", over="ignore"):
             return sparse.mean(axis=block_axes).reshape(len(volumes), -1).T[self.cell].astype(float)
 
@@ -94,13 +101,13 @@ class Blocks:
 
 def sample_blocks(volumes: Array, usable: Mask, most: int, *, large: bool = False) -> Blocks:
     """Take up to about `most` blocks. They shrink until enough fit in the usable voxels."""
-    usable_count, best = np.count_nonzero(usable), None
+    usable_count, best = int(np.count_nonzero(usable)), None
     for block in _block_shapes(volumes.shape[1:], large):
         wanted = min(most, max(_FEWEST_WANTED, usable_count // math.prod(block)))
         lattice = _lattice(volumes.shape[1:], block, max(usable_count / wanted, usable[0].size / _MOST_CELLS))
         whole = np.ones((len(volumes), *lattice.shape), bool)
         if usable_count < usable.size:
-            whole = lattice.view(usable).all(axis=tuple(range(-len(block), 0)))
+            whole = np.asarray(lattice.view(usable).all(axis=tuple(range(-len(block), 0))))
         values = lattice.view(volumes)[whole].reshape(-1, math.prod(block))
         varies = (values != values[:, :1]).any(axis=1)
         volume, cell = np.nonzero(whole.reshape(len(volumes), -1))

@@ -1,7 +1,7 @@
 """Fit a level and a spectrum to an image's blocks, each in turn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _MEAN_VOLUMES = 8
 _ROUNDING = 1e-6
 _LARGE_GRAIN = 0.6
 _DIM_WEIGHT = 0.3
+_CALMEST = 0.005
 # Noise piles the quietest blocks up at one energy: their lower quartile is 1.2 to 1.5 times their 5th percentile.
 _WIDEST_PILE, _WIDEST_SMOOTH_PILE = 1.7, 3.4
 _ROUGHEST, _ROUGHEST_WHITE = 1.25, 3.0
@@ -44,10 +45,15 @@ class Sample:
     def of(cls, observation: Observation, most: int, *, large: bool = False) -> "Sample | None":
         """Return None if there is no noise to measure."""
         volumes, usable = observation.volumes, observation.usable
+        counts = np.array([np.count_nonzero(volume) for volume in usable])
+        if not (is_live := counts >= counts.max() / 2).all():
+            # A blank volume would leave no voxel that is usable in all of them.
+            live = cls.of(replace(observation, volumes=volumes[is_live], usable=usable[is_live]), most, large=large)
+            return live and replace(live, short_series=0, covariance=None)
         is_negative = bool(np.any((volumes < 0) & usable))
         is_white = observation.spectrum is not None and np.ptp(observation.spectrum) == 0
         is_long = len(volumes) >= series.LONG_SERIES
-        everywhere = usable.all(axis=0)
+        everywhere = np.asarray(usable.all(axis=0))
         # Speckle lasts from frame to frame, so it is not in the quiet components.
         is_speckle = observation.modality == "US" or observation.model == "log-speckle"
         if (
@@ -141,9 +147,12 @@ class Fit:
                 break
         sigma = np.exp(on_lattice) * math.sqrt(factor)
         stands = self._sample.is_signal_free or self._stands(evidence.misfit(law) / evidence.chance, levels)
-        if not stands and self._spectrum is None and np.ptp(sigma):
-            # Tissue with no flat block would take its level from the air, which is lower. Trust only the map's peak.
-            sigma = np.full_like(sigma, sigma.max())
+        if not stands and self._spectrum is None:
+            # No block of the tissue is flat. The map is then the air's level, which is too low, or the anatomy's.
+            calmest = np.quantile(evidence.sigmas(law)[self._bright], _CALMEST)
+            sigma = np.full_like(sigma, min(sigma.max(), calmest * (1 + math.sqrt(evidence.chance))))
+        if law.floor_sigma and not np.ptp(sigma) and 0.85 < law.floor_sigma / sigma.flat[0] < 1.15:
+            sigma = np.full_like(sigma, law.floor_sigma)
         level = to_image(blocks, sigma) if np.ptp(sigma) else float(sigma.flat[0])
         return Noise(law.model, level, self._spectrum, law.coils, law.offset, self._covariance), stands
 

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from lrframe.noise import Noise, speckle_logarithm
-from lrframe.plugin import NoiseEstimator, Observation, parameter
-from lrframe_plugins.noise import laws
+from lrframe.plugin import InputError, NoiseEstimator, Observation, parameter
+from lrframe_plugins.noise import choice, floor
 from lrframe_plugins.noise.blocks import sample_blocks
 from lrframe_plugins.noise.fit import Fit, Sample
 from lrframe_plugins.noise.laws import Evidence, Law
@@ -46,13 +46,15 @@ class FlatPatches(NoiseEstimator):
             fit = Fit(large, in_tissue=True)
         evidence = fit.evidence()
         law = _law(observation, evidence, allow_dependent=True)
-        if law.model == "poisson" and observation.sigma is None and (gain := laws.count_gain(evidence)):
+        if law.model == "poisson" and observation.sigma is None and (gain := choice.count_gain(evidence)):
             return Noise("poisson", gain**0.5), True
+        if sample.blocks.is_piecewise_constant and law.model != "poisson":
+            return Noise(observation.model or "gaussian", 0.0), False
         if law.model == "speckle":
-            noise, stands = self._speckle(observation, is_certain=laws.is_developed_speckle(evidence))
+            noise, stands = self._speckle(observation, is_certain=choice.is_developed_speckle(evidence))
         else:
             noise, stands = fit.describe(law)
-        if noise.spectrum is not None and laws.is_ct(evidence, observation.modality):
+        if noise.spectrum is not None and choice.is_ct(evidence, observation.modality):
             # Back-projection's ramp filter leaves next to no noise at scales that a block is too small to see.
             noise = dataclasses.replace(noise, quiet_scale=_CT_QUIET_GRAINS * grain_width(noise.spectrum))
         # Speckle is correlated and uneven by its nature.
@@ -79,7 +81,7 @@ class FlatPatches(NoiseEstimator):
         with np.errstate(all="ignore"):
             scaled = observation.volumes / np.asarray(observation.sigma, np.float32)
         raw = sample_blocks(scaled, observation.usable & np.isfinite(scaled), 1500).values
-        return "rician" if laws.has_rician_floor(raw) else "gaussian"
+        return "rician" if floor.has_rician_floor(raw) else "gaussian"
 
 
 def _law(observation: Observation, evidence: Evidence, *, allow_dependent: bool) -> Law:
@@ -87,10 +89,12 @@ def _law(observation: Observation, evidence: Evidence, *, allow_dependent: bool)
     if observation.is_noise_only and model is None:
         model = "gaussian" if evidence.is_negative else "noncentral-chi"
     if model == "noncentral-chi":
-        coils = observation.coils or laws.floor_coils(evidence)[0]
-        return Law("rician" if coils == 1 and observation.model is None else model, coils)
+        law, is_chi = floor.floor_law(evidence, observation.coils)
+        if not (is_chi or observation.coils or observation.is_noise_only):
+            raise InputError("the image has no background from which to count the coils; give --coils")
+        return Law("rician") if law.coils == 1 and observation.model is None else law
     if model == "poisson-gaussian":
-        return laws.best_offset(evidence)
+        return choice.best_offset(evidence)
     if model == "gaussian":
         return Law(model, is_floored=not evidence.is_negative)
-    return Law(model) if model else laws.choose_law(evidence, observation.modality, allow_dependent=allow_dependent)
+    return Law(model) if model else choice.choose_law(evidence, observation.modality, allow_dependent=allow_dependent)

@@ -64,6 +64,9 @@ class Smoother:
         self._bells = [[np.exp(-0.5 * (gap / (factor * width)) ** 2) for gap in gaps] for factor in (1, _WIDER)]
         self._totals = self._blur(weights) + 1e-12
 
+    def reweighted(self, weights: Array) -> "Smoother":
+        return Smoother(self._blocks, weights)
+
     def on_lattice(self, values: Array) -> Array:
         mean = np.average(values, weights=self._weights)
         return mean + self._blur(self._weights * (values - mean)) / self._totals
@@ -83,7 +86,7 @@ class Smoother:
         smoother = self
         for _ in range(2):
             excess = np.maximum((log_sigmas - smoother.at_blocks(log_sigmas)) / chance - 1.5, 0)
-            smoother = Smoother(self._blocks, self._weights / (1 + excess**2))
+            smoother = self.reweighted(self._weights / (1 + excess**2))
         smooth = smoother.on_lattice(log_sigmas)
         at_blocks = smooth.ravel()[self._blocks.cell]
         low, high = np.quantile(at_blocks, [0.04, 0.96], weights=smoother._weights, method="inverted_cdf")

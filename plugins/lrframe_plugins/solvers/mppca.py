@@ -46,7 +46,7 @@ class TensorMppca(Solver):
         tensors = groups.patches.reshape(len(groups.patches), *([n for n in groups.patches.shape[1:] if n > 1] or [1]))
         modes = sorted(range(tensors.ndim - 1), key=lambda mode: tensors.shape[mode + 1])
         tails, freedoms = zip(*(_noise_tail(unfold(tensors, mode)) for mode in modes), strict=True)
-        variance = (sum(tails) / sum(freedoms))[:, None] + 1e-12
+        variance = (np.sum(tails, axis=0) / np.sum(freedoms, axis=0))[:, None] + 1e-12
 
         lengths = np.tile(tensors.shape[1:], (len(tensors), 1))
         bases: list[Array | None] = [None] * len(modes)

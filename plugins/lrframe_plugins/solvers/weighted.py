@@ -6,12 +6,14 @@ from lrframe.linalg import shrink
 from lrframe.plugin import Estimate, Groups, Solver, parameter
 from lrframe_plugins.solvers.common import noise_edge, strength
 
+_LEAST_WEIGHT = 0.5
+
 
 class WeightedSvd(Solver):
     """Weights each patch by its likeness to the reference, truncates, and undoes the weights.
 
     A weight is ``1 / sqrt(1 + excess / bandwidth)``, where the excess is the mean squared distance to the reference
-    beyond the 2 that noise gives.
+    beyond the 2 that noise gives. None is under one half, or truncation would erase strong edges in unlike patches.
     """
 
     name = "weighted-svd"
@@ -24,6 +26,7 @@ class WeightedSvd(Solver):
         voxels = matrices.shape[2]
         work = matrices - matrices[:, :1]
         squares = 1 / (1 + np.maximum(np.vecdot(work, work) / voxels - 2, 0) / self.bandwidth)
+        squares = np.maximum(squares, _LEAST_WEIGHT**2)
         total = squares.sum(axis=1, keepdims=True)
         mean = (squares / total)[:, None] @ matrices
         weights = np.sqrt(squares)[:, :, None]

@@ -101,7 +101,8 @@ def test_the_main_job_on_a_real_scan(command):
     np.testing.assert_array_equal(after.affine, before.affine)
     tissue = before.get_fdata() > 100
     removed = (before.get_fdata() - after.get_fdata())[tissue]
-    assert 0.8 < removed.std() < 5
+    assert 0.5 < removed.std() < 5
+    assert after.get_fdata()[:8, :8].std() < 0.6 * before.get_fdata()[:8, :8].std()
     assert abs(removed.mean()) < 0.005 * before.get_fdata()[tissue].mean()
 
 

@@ -89,6 +89,7 @@ def test_set_reaches_every_kind_of_key():
     assert [stage.step for stage in overridden("step=2").stages] == [2, 2]
     assert [stage.similarity.group_size for stage in overridden("stage.similarity.group_size=9").stages] == [9, 9]
     assert overridden("noise.estimator.samples=700").noise.estimator.samples == 700
+    assert overridden("stage.1.patch_size=2").stages[0].step == 2
     swapped = overridden("stage.1.solver.name=wnnm", "solver.weight=4")
     assert (swapped.stages[0].solver.weight, swapped.stages[1].solver.name) == (4, "wiener")
 

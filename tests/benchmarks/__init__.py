@@ -1,0 +1,1 @@
+"""Quality and speed beside other tools. Run with `tox -e bench`."""

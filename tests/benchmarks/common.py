@@ -1,0 +1,64 @@
+import functools
+import time
+
+import bm3d
+import bm4d
+import numpy as np
+
+import lrframe
+from lrframe import phantoms
+from tests.support import DATA
+
+# bm4d 4.2.5 still calls it when given a spectrum.
+np.trapz = np.trapezoid  # noqa: NPY201
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def ours(image, **options):
+    """Return the result and its time. A first run on a corner loads the kernels."""
+    _load_kernels()
+    return timed(lrframe.denoise, image, **options)
+
+
+@functools.cache
+def _load_kernels():
+    lrframe.denoise(phantoms.with_noise(phantoms.head((24, 24, 24)), 10))
+
+
+def peer(noisy, sigma):
+    return timed(bm4d.bm4d if noisy.ndim == 3 else bm3d.bm3d, noisy, sigma)
+
+
+@functools.cache
+def reference(name):
+    return lrframe.load(DATA / name)
+
+
+def brainweb():
+    return reference("reference/brainweb_t1.nii.gz").data
+
+
+def colin():
+    return reference("reference/colin27_t1.nii.gz").data
+
+
+@functools.cache
+def peer_on_brainweb(percent):
+    noisy = phantoms.with_noise(brainweb(), 2.55 * percent, rng=percent)
+    return noisy, *peer(noisy, 2.55 * percent)
+
+
+def heading(*columns):
+    print("\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def joined(values, form):
+    return " / ".join(format(value, form) for value in values)
