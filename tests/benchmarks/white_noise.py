@@ -67,7 +67,7 @@ def command_line():
     heading("command", "seconds", "peak MB", "share of bm4d's time")
     with tempfile.TemporaryDirectory() as folder:
         lrframe.save(lrframe.Image(noisy), f"{folder}/whole.nii.gz")
-        lrframe.save(lrframe.Image(noisy[80:100, 80:100, 80:100]), f"{folder}/small.nii.gz")
+        lrframe.save(lrframe.Image(noisy[-20:, -20:, -20:]), f"{folder}/small.nii.gz")
         for label, words in {
             "first run, 20³ voxels, compiling": "denoise -q small.nii.gz a.nii.gz",
             "later run, 20³ voxels": "denoise -q small.nii.gz b.nii.gz",

@@ -102,7 +102,7 @@ def test_the_main_job_on_a_real_scan(command):
     tissue = before.get_fdata() > 100
     removed = (before.get_fdata() - after.get_fdata())[tissue]
     assert 0.5 < removed.std() < 5
-    assert after.get_fdata()[:8, :8].std() < 0.6 * before.get_fdata()[:8, :8].std()
+    assert np.diff(after.get_fdata()[:8, :8]).std() < 0.4 * np.diff(before.get_fdata()[:8, :8]).std()
     assert abs(removed.mean()) < 0.005 * before.get_fdata()[tissue].mean()
 
 
