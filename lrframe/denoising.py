@@ -56,7 +56,7 @@ def denoise(
         Never modified. NaN, infinities and zero-filled background come back as they were.
     pipeline : name, path or Pipeline
         The presets are ``"fast"``, ``"default"`` and ``"best"``.
-    sigma : number, or a map on the image's grid
+    sigma : number, map on the image's grid, or array that varies along the series axes alone
         The noise level in the image's units. Default: the pipeline's, else estimated.
     noise : ``"auto"``, or one of `lrframe.noise.MODELS`
         The distribution. Default: the pipeline's, which is ``"auto"`` in the presets.
@@ -132,7 +132,11 @@ def denoise(
             estimate, rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
             whitening.undo(estimate, out=stable)
             del scene, estimate
+            sample = slice(None, None, stable.size // 10_000 | 1)
+            before = volumes.values.ravel()[sample].copy()
             _restore(volumes, stable, found, pool)
+            if len(stable) == 1 and found.spectrum is None:
+                _tell_if_clean(volumes, before, sample)
         else:
             _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")
     pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
@@ -166,12 +170,16 @@ def _stabilise(volumes: Volumes, noise: Noise, pool: Workers) -> Floats:
         volumes.usable[index] &= (stable[index] < _MAX_SIGNAL_TO_NOISE) & (stable[index] > -_MAX_SIGNAL_TO_NOISE)
 
     pool.each(stabilise_volume, len(stable))
-    sample = slice(None, None, stable.size // 10_000 | 1)
-    values = stable.ravel()[sample][volumes.usable.ravel()[sample]]
-    is_plain = len(stable) == 1 and noise.spectrum is None
-    if is_plain and len(values) and (contrast := np.ptp(np.quantile(values, [0.01, 0.99]))) > _CLEAN_CONTRAST:
-        _log.warning("The image has almost no noise (1/%d of its contrast), so it will hardly change.", contrast)
     return stable
+
+
+def _tell_if_clean(volumes: Volumes, before: Floats, sample: slice) -> None:
+    inside = volumes.usable.ravel()[sample]
+    before, after = before[inside], volumes.values.ravel()[sample][inside]
+    if len(before) and _CLEAN_CONTRAST * np.std(after - before, dtype=float) < np.ptp(
+        np.quantile(before, [0.01, 0.99])
+    ):
+        _log.warning("The image has almost no noise beside its detail, and has hardly changed.")
 
 
 def _restore(volumes: Volumes, estimate: Floats, noise: Noise, pool: Workers) -> None:

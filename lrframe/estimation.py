@@ -12,7 +12,7 @@ import numpy as np
 from lrframe.arrays import Array, Mask
 from lrframe.errors import InputError
 from lrframe.image import Image
-from lrframe.inputs import ImageLike, as_image, as_sigma_map
+from lrframe.inputs import ImageLike, as_image, as_sigma_map, as_volume_sigmas
 from lrframe.noise import Noise, spectrum_of
 from lrframe.pipeline import NoiseSettings
 from lrframe.pipeline.model import DEFAULT_ESTIMATOR
@@ -21,7 +21,7 @@ from lrframe.registry import Registry
 from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
-_NEVER_NEGATIVE = ("rician", "noncentral-chi", "poisson", "speckle")
+_NEVER_NEGATIVE = ("rician", "noncentral-chi", "poisson")
 _LAGS = np.arange(-5, 6)
 
 
@@ -33,14 +33,21 @@ class Given:
     sigma_map: Array | None = None
     autocorrelation: Array | None = None
     noise_scan: Image | None = None
+    volume_sigmas: Array | None = None
 
     @classmethod
     def combine(cls, settings: NoiseSettings, image: Image, noise_scan: ImageLike | None, **options: Any) -> Self:
         """Lay a call's options over a pipeline's settings."""
         options = {key: value for key, value in options.items() if value is not None}
         sigma_map = autocorrelation = scan = None
+        volume_sigmas = as_volume_sigmas(options.get("sigma"), image)
         if isinstance(sigma := options.get("sigma"), np.ndarray) and sigma.ndim == 0:
             options["sigma"] = float(sigma)
+        elif volume_sigmas is not None:
+            options["sigma"] = float(np.median(volume_sigmas))
+            if options.get("model", settings.model) not in ("auto", "gaussian"):
+                raise InputError("a sigma for each volume needs the gaussian noise model")
+            options["model"] = "gaussian"
         elif not isinstance(sigma, numbers.Real | None):
             sigma_map, options["sigma"] = as_sigma_map(sigma, image), None
         if isinstance(options.get("correlation"), np.ndarray):
@@ -59,12 +66,17 @@ class Given:
         settings = settings.replace(**options)
         if scan is not None and (sigma_map is not None or settings.sigma is not None):
             raise InputError("give a sigma or a noise scan, not both")
-        return cls(settings, sigma_map, autocorrelation, scan)
+        return cls(settings, sigma_map, autocorrelation, scan, volume_sigmas)
 
     @property
     def arrays(self) -> dict[str, Array | None]:
         scan = None if self.noise_scan is None else self.noise_scan.data
-        return {"sigma_map": self.sigma_map, "autocorrelation": self.autocorrelation, "noise_scan": scan}
+        return {
+            "sigma_map": self.sigma_map,
+            "volume_sigmas": self.volume_sigmas,
+            "autocorrelation": self.autocorrelation,
+            "noise_scan": scan,
+        }
 
     @property
     def has_level(self) -> bool:
@@ -119,7 +131,10 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
         raise InputError("the image and the noise scan must both be complex, or neither")
     estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
     with estimator.blamed():
-        return _checked(estimator.estimate(observation), observation, estimator)
+        found = _checked(estimator.estimate(observation), observation, estimator)
+    if given.volume_sigmas is None:
+        return found
+    return dataclasses.replace(found, covariance=np.diag(np.square(given.volume_sigmas / found.sigma)))
 
 
 def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) -> Noise:
@@ -138,6 +153,9 @@ def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) 
     ):
         raise estimator.fault(f"returned a covariance that is not a finite {count} x {count} matrix")
     fixed = {key: getattr(observation, key) for key in ("model", "sigma", "spectrum", "coils")}
+    if (observation.model, found.model) == ("speckle", "log-speckle"):
+        # "speckle" covers both forms.
+        del fixed["model"]
     found = dataclasses.replace(found, **{key: value for key, value in fixed.items() if value is not None})
     is_white = found.spectrum is None or np.ptp(found.spectrum) < 1e-6
     covariance = None if observation.is_noise_only else found.covariance

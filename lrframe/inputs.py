@@ -1,5 +1,6 @@
 """Check what a caller passes to `denoise`, and bring it to one form."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -46,10 +47,30 @@ def as_mask(mask: ImageLike, image: Image) -> Mask:
 
 
 def as_sigma_map(sigma: ImageLike, image: Image) -> Array:
+    if isinstance(sigma, np.ndarray) and sigma.ndim in (image.data.ndim, len(image.spatial_axes)):
+        sigma = _broadcast(image.space_last(sigma) if sigma.ndim == image.data.ndim else sigma, image.spatial_shape)
     values = _on_grid(sigma, image, "sigma map")
     if values.dtype.kind == "c" or np.any(values[np.isfinite(values)] < 0):
         raise InputError("the sigma map holds negative or complex values")
     return values.astype(np.float32)
+
+
+def _broadcast(values: Array, shape: Shape) -> Array:
+    """Repeat values along their axes of length 1, if that gives `shape`."""
+    with contextlib.suppress(ValueError):
+        return np.broadcast_to(values.reshape(values.shape[-len(shape) :]), shape)
+    return values
+
+
+def as_volume_sigmas(sigma: Any, image: Image) -> Array | None:
+    """Return a level for each volume, if `sigma` has the image's axes and varies along the series alone."""
+    if not (isinstance(sigma, np.ndarray) and image.series_shape and sigma.ndim == image.data.ndim):
+        return None
+    if image.space_last(sigma).shape != image.series_shape + (1,) * len(image.spatial_axes):
+        return None
+    if not np.all((sigma > 0) & np.isfinite(sigma)):
+        raise InputError("the sigma of each volume should be positive and finite")
+    return np.tile(image.space_last(sigma).ravel().astype(float), 2 if image.data.dtype.kind == "c" else 1)
 
 
 def with_phase(magnitude: Image, phase: ImageLike, units: str | None) -> Image:

@@ -46,7 +46,9 @@ class Whitening:
         self._level = self._arranged(noise.relative_level)
         self._quiet_scale, self._colour = noise.quiet_scale, None
         if noise.spectrum is not None:
-            self._colour = Colour(grid.view(noise.spectrum), grid.arrange(grid.shape))
+            self._colour = Colour(
+                grid.view(noise.spectrum), grid.arrange(grid.shape), has_streaks=bool(noise.quiet_scale)
+            )
         self._mixing = None
         if noise.covariance is not None:
             values, vectors = np.linalg.eigh(noise.covariance)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from pydantic import InstanceOf, model_validator
+from pydantic import Field, InstanceOf, model_validator
 
 from lrframe.arrays import Shape
 from lrframe.engine.filters import blur_radius
@@ -49,10 +49,10 @@ class Stage(Settings):
         None, 'Side of a patch in voxels, or "image". Default: 4 in 3-D, 7 in 2-D.', search=(3, 9)
     )
     step: PatchExtent = parameter(
-        None, "Distance between reference patches. Default: 3 for patches over 3, else 2 or 1.", search=(2, 5)
+        None, "Distance between reference patches. Default: 3, or less for small patches.", search=(2, 5)
     )
-    similarity: InstanceOf[Similarity]
-    solver: InstanceOf[Solver]
+    similarity: InstanceOf[Similarity] = Field(description="A measure's name, or a table of name and parameters.")
+    solver: InstanceOf[Solver] = Field(description="A solver's name, or a table of name and parameters.")
     series: Literal["components", "joint"] = parameter(
         "components", "Denoise each principal component of a series alone, or put the whole series in every patch."
     )

@@ -1,4 +1,4 @@
-"""Tell data from what is not: NaN, infinities and zero-filled background."""
+"""Tell data from what is not: NaN, infinities, zero-filled background and padding."""
 
 import numpy as np
 
@@ -13,12 +13,16 @@ _SPECKLED = 0.2
 def usable_voxels(volume: Array, mask: Mask | None) -> Mask:
     """Return the voxels to denoise: finite, inside the mask, and not background."""
     usable = np.isfinite(volume)
-    zeros = volume == 0
     if mask is not None:
         usable &= mask
-        zeros &= mask
-    if np.count_nonzero(zeros) >= min(_LEAST_REGION, zeros.size):
-        usable &= ~_background(zeros)
+    fillers: list[complex] = [0]
+    # CT pads the corners of its field of view with a value under air's.
+    if volume.dtype.kind != "c" and (least := volume.min(where=usable, initial=0)) < 0:
+        fillers.append(least)
+    for filler in fillers:
+        filled = (volume == filler) & usable
+        if np.count_nonzero(filled) >= min(_LEAST_REGION, filled.size):
+            usable &= ~_background(filled)
     return usable
 
 

@@ -9,7 +9,8 @@ _BLOCK_SIDE = 6
 _LEAST_SHARE = 0.02
 _SHARPENING_ROUNDS = 4
 # No spectrum is exact, and noise left above a threshold costs more than a threshold set a little high.
-_MARGIN = 1.06
+# Streaks stray furthest from the image's mean spectrum.
+_MARGIN, _MARGIN_FOR_STREAKS = 1.06, 1.18
 
 
 def cosine_matrix(side: int) -> Array:
@@ -43,11 +44,12 @@ def neighbour_correlation(spectrum: Array) -> list[float]:
 class Colour:
     """The filter that would give white noise a spectrum, on volumes of one shape with mirrored borders."""
 
-    def __init__(self, spectrum: Array, shape: Shape) -> None:
+    def __init__(self, spectrum: Array, shape: Shape, *, has_streaks: bool = False) -> None:
         spectrum = np.maximum(spectrum, _LEAST_SHARE * spectrum.max())
         self._axes = [axis for axis in range(len(shape)) if np.ptp(np.log(spectrum), axis=axis).max() > 1e-4]
         lengths = tuple(length if axis in self._axes else 1 for axis, length in enumerate(shape))
-        self._amplitudes = _MARGIN * np.exp(
+        margin = _MARGIN_FOR_STREAKS if has_streaks else _MARGIN
+        self._amplitudes = margin * np.exp(
             _interpolate(np.log(_without_leakage(spectrum), dtype=np.float32) / 2, lengths)
         )
 

@@ -20,6 +20,7 @@ _OPTIONS = {
     "mask": "--mask",
     "phase": "--phase",
     "sigma_map": "--sigma",
+    "volume_sigmas": "sigma=",
     "guide": "--guide",
     "labels": "--labels",
     "noise_scan": "--noise-scan",

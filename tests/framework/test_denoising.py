@@ -201,7 +201,7 @@ def test_complex_input_gives_complex64():
         (np.ones((9, 9)), {"sigma": -1}, "sigma = -1"),
         (np.ones((9, 9)), {"sigma": np.nan}, "sigma"),
         (np.ones((9, 9)), {"noise": "ricean"}, "did you mean 'rician'"),
-        (-np.ones((9, 9)), {"noise": "rician"}, "negative"),
+        (-blocks((9, 9))[1], {"noise": "rician"}, "negative"),
         (np.ones((9, 9)), {"workers": 0}, "workers"),
         (np.ones((9, 9)), {"axes": "xyz"}, "axes"),
         (np.ones((9, 9)), {"voxel_size": (1, 0)}, "voxel_size"),

@@ -84,10 +84,11 @@ def test_the_distribution_is_found_and_means_are_kept(model, scan):
     )
 
 
-def test_log_compressed_speckle_is_not_compressed_again():
+@pytest.mark.parametrize(("modality", "noise"), [("US", None), (None, "speckle")])
+def test_log_compressed_speckle_is_not_compressed_again(modality, noise):
     labels = phantoms.balls((200, 200), [50, 50])
     noisy = 20 * np.log10(scanners.speckle(np.array([30.0, 100, 300, 20])[labels], blur=0.8).noisy)
-    result = lrframe.denoise(lrframe.Image(noisy + 40, modality="US"))
+    result = lrframe.denoise(lrframe.Image(noisy + 40, modality=modality), noise=noise)
     assert result.noise.model == "log-speckle"
     for region in (ndimage.binary_erosion(labels == label, iterations=6) for label in range(4)):
         assert result.data[region].mean() == pytest.approx(noisy[region].mean() + 40, rel=0.02)
@@ -96,13 +97,13 @@ def test_log_compressed_speckle_is_not_compressed_again():
 
 def test_ct_keeps_region_means_and_padding():
     truth, noisy = scanners.ct(ImageSettings(phantom="inserts", shape=[128, 128, 8]).image().data, 3e4)
-    noisy[:3] = np.nan
+    noisy[:3] = -2000
     result = lrframe.denoise(noisy).data
     labels = phantoms.balls((128, 128), [128 / 6] * 4)
     for region in (ndimage.binary_erosion(labels == label, iterations=3) for label in range(1, 6)):
         assert abs((result - noisy)[region].mean()) < 1
         assert (result - truth)[region].std() < 0.5 * (noisy - truth)[region].std()
-    assert np.isnan(result[:3]).all()
+    assert (result[:3] == -2000).all()
 
 
 @pytest.mark.parametrize("name", ["sharp", "smooth"])
@@ -144,6 +145,7 @@ def test_a_clean_image_hardly_changes(name, caplog):
 def test_own_output_hardly_changes_and_the_user_is_told(tmp_path, caplog):
     first = lrframe.denoise(phantoms.with_noise(HEAD, 10))
     assert rms(lrframe.denoise(first.data).data - first.data) < 1
+    assert "almost no noise" in caplog.text
     lrframe.save(first.image, tmp_path / "out.nii")
     np.testing.assert_array_equal(lrframe.denoise(tmp_path / "out.nii").data, first.data)
     assert "denoised this image before" in caplog.text

@@ -178,3 +178,14 @@ def test_maps_and_residual_are_written_and_noise_is_plotted(command):
     assert rms(lrframe.load("again.nii").data - out.data) < 0.3
     assert "gaussian noise, sigma" in command("noise", "dwi.nii").stdout
     assert lrframe.load("dwi-noise.png").data.std() > 10
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (1, 1, 16, 1), (1, 1, 16), (1, 1, 1, 16), (16, 16, 16)])
+def test_sigma_for_each_slice_volume_or_voxel_of_a_cubic_series(shape):
+    clean = low_rank_series((16, 16, 16), 16)
+    sigma = np.linspace(4, 10, np.prod(shape)).reshape(shape)
+    levels = sigma.reshape((*shape, 1)[:4])
+    noise = levels * np.random.default_rng(0).standard_normal(clean.shape)
+    assert rms(lrframe.denoise(clean + noise, sigma=sigma).data - clean) < 0.55 * rms(noise)
+    with pytest.raises(lrframe.InputError, match="one volume on the image's grid"):
+        lrframe.denoise(clean + noise, sigma=np.ones(16))

@@ -30,6 +30,8 @@ class FlatPatches(NoiseEstimator):
         model, sigma = observation.model, observation.sigma
         if sigma is not None and model is None:
             return self.estimate(dataclasses.replace(observation, model=self._model_for_level(observation)))
+        if model == "speckle" and self._is_log_compressed(observation):
+            return self.estimate(dataclasses.replace(observation, model="log-speckle"))
         is_law_known = model != "poisson-gaussian" and (model != "noncentral-chi" or observation.coils)
         if sigma is not None and observation.spectrum is not None and is_law_known:
             return Noise(model or "gaussian", sigma, observation.spectrum, observation.coils or 1)
@@ -73,6 +75,16 @@ class FlatPatches(NoiseEstimator):
         model = "log-speckle" if is_certain else "gaussian"
         noise, stands = self._describe(dataclasses.replace(observation, volumes=logarithm, model=model))
         return dataclasses.replace(noise, model="speckle"), stands
+
+    def _is_log_compressed(self, observation: Observation) -> bool:
+        """Tell whether speckle has had its logarithm taken already, as in a B-mode image."""
+        if np.any((observation.volumes < 0) & observation.usable):
+            return True
+        if observation.sigma is not None or (sample := Sample.of(observation, self.samples)) is None:
+            return False
+        evidence = Fit(sample, in_tissue=True).evidence()
+        is_additive = evidence.misfit(Law("gaussian")) < evidence.misfit(Law("speckle"))
+        return (is_additive or observation.modality == "US") and not choice.is_developed_speckle(evidence)
 
     def _model_for_level(self, observation: Observation) -> str:
         """A given level is in the image's units, so the noise is Gaussian or a magnitude's."""

@@ -1,0 +1,46 @@
+"""Write docs/reference.md from the declared parameters."""
+
+from lrframe.describe import describe_parameters, summary
+from lrframe.engine import Condition, Stage
+from lrframe.pipeline import NoiseSettings
+from lrframe.registry import installed
+from lrframe.validation.cases import AddedNoise, ImageSettings
+from lrframe.validation.suite import Floors, Methods
+from tests.support import ROOT
+
+PAGE = ROOT / "docs/reference.md"
+
+
+def built_in(kind):
+    entries = [entry for entry in installed().entries if entry.kind == kind and "lrframe_plugins" in entry.provider]
+    return {entry.name: entry.target for entry in sorted(entries, key=lambda entry: entry.name)}
+
+
+def reference_page():
+    sections = {
+        "Pipeline files": {"[[stage]]": Stage, "when": Condition, "[noise]": NoiseSettings},
+        "Similarity measures": built_in("similarity"),
+        "Solvers": built_in("solver"),
+        "Noise estimators": built_in("noise"),
+        "Suite files": {
+            "[[image]]": ImageSettings,
+            "[[noise]]": AddedNoise,
+            "[[pipeline]]": Methods,
+            "[floors]": Floors,
+        },
+    }
+    lines = ["# Parameter reference", "", "Generated from the declarations by `python -m tests.reference`."]
+    for title, members in sections.items():
+        lines += ["", f"## {title}"]
+        for name, settings in members.items():
+            lines += ["", f"### `{name}`", "", summary(settings).replace("``", "`")]
+            if parameters := describe_parameters(settings):
+                lines += ["", "| key | default | values | meaning |", "|---|---|---|---|"]
+                lines += [
+                    f"| `{key}` | {default} | {values} | {meaning} |" for key, default, values, meaning in parameters
+                ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference_page(), encoding="utf-8")

@@ -1,0 +1,53 @@
+"""The docs' examples run, their links lead somewhere, and the reference is current."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import lrframe
+from lrframe.validation import load_suite
+from tests.reference import PAGE, reference_page
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if examples(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    exec("\n".join(examples(page, "python")), namespace)
+    assert "lrframe" in namespace
+
+
+@pages_with("toml")
+def test_toml_examples_load(page, tmp_path):
+    for text in examples(page, "toml"):
+        path = tmp_path / "example.toml"
+        path.write_text(text, encoding="utf-8")
+        assert load_suite(path).candidates if "[[image]]" in text else lrframe.Pipeline.load(path).stages
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = Path(page.parent, name or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference_page(), "run python -m tests.reference"
