@@ -1,4 +1,4 @@
-"""Quality floors. Peers' figures were measured with bm4d 4.2.5 and bm3d 4.0.3 on the same crops, sigma given."""
+"""Contracts and quality floors for the built-in plugins and pipelines."""
 
 import pytest
 
@@ -49,3 +49,11 @@ def test_wnnm_reaches_the_papers_table(picture, sigma, published):
     clean = lrframe.load(data_file(f"set12/{picture:02}.png")).data
     result = lrframe.denoise(phantoms.with_noise(clean, sigma), pipeline="wnnm", sigma=sigma)
     assert psnr(clean, result.data, peak=255) > published - 0.15
+
+
+@pytest.mark.parametrize(("preset", "margin"), [("fast", -0.05), ("default", 0.3), ("best", 0.6)])
+def test_presets_keep_their_margin_over_bm4d(preset, margin):
+    clean = lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data
+    result = lrframe.denoise(phantoms.with_noise(clean, 12.75, rng=5), pipeline=preset)
+    # bm4d 4.2.5 on this same noisy volume, with sigma given, in the benchmark's "brainweb" section.
+    assert psnr(clean, result.data, mask=clean > 10) > 35.95 + margin
