@@ -212,3 +212,9 @@ def test_complex_input_gives_complex64():
 def test_bad_arguments_are_explained(image, options, complaint):
     with pytest.raises(lrframe.InputError, match=complaint):
         lrframe.denoise(image, **options)
+
+
+@pytest.mark.parametrize("shape", [(24, 14, 3), (9, 14, 14, 14)])
+def test_a_binary_image_stays_near_its_range(shape):
+    image = 100 * (np.random.default_rng(0).random(shape) < 0.5)
+    assert np.abs(lrframe.denoise(image, pipeline="fast").data - 50).max() < 100

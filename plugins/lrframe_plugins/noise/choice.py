@@ -6,6 +6,8 @@ from lrframe_plugins.noise.floor import magnitude_law
 from lrframe_plugins.noise.laws import Evidence, Law
 
 _CLEARLY_BETTER = 0.8
+_TINY = 1e-12
+_MOST_SPECKLE_ZEROS = 0.2
 _EVEN = 0.04
 _AS_GOOD = 0.9
 _SPECKLE_CONTRAST, _SURE_SPECKLE_CONTRAST = 0.25, 0.38
@@ -35,7 +37,7 @@ def choose_law(evidence: Evidence, modality: str | None, *, allow_dependent: boo
     best = min(dependent, key=lambda law: misfits[law] * (1.03 if law.offset else 1))
     if misfits[steady] > misfits[best] / _AS_GOOD:
         steady = gaussian
-    ratio = misfits[best] / min(misfits[gaussian], misfits[steady])
+    ratio = misfits[best] / max(min(misfits[gaussian], misfits[steady]), _TINY)
     # A map can mimic a law, so a law that fits as well and needs no map is the simpler account.
     is_simpler = ratio < 1 and max(evidence.unevenness(best), _EVEN) < 0.5 * evidence.unevenness(steady)
     return best if allow_dependent and (ratio < _CLEARLY_BETTER or is_simpler) else steady
@@ -57,7 +59,7 @@ def is_ct(evidence: Evidence, modality: str | None) -> bool:
 def is_developed_speckle(evidence: Evidence) -> bool:
     """Tell whether even the calmest bright blocks vary by a large share of their mean, and dark ones by the same."""
     means = evidence.raw.mean(axis=1, dtype=float)
-    if evidence.is_negative or means.min() <= 0:
+    if evidence.is_negative or means.min() <= 0 or np.mean(evidence.raw == 0) > _MOST_SPECKLE_ZEROS:
         return False
     dark, bright = np.array_split(
         (evidence.raw.std(axis=1, dtype=float) / means)[np.argsort(means)], [len(means) * 2 // 3]
@@ -74,7 +76,12 @@ def count_gain(evidence: Evidence) -> float | None:
     """Return the value of one count, if the values are whole counts whose variance equals their mean."""
     values = evidence.raw[:: len(evidence.raw) // 500 + 1].astype(float)
     steps = np.diff(np.unique(values))
-    if evidence.is_negative or not len(steps) or steps.min() < 1e-5 * values.max():
+    if (
+        evidence.is_negative
+        or evidence.means.mean(axis=1).min() <= 0
+        or not len(steps)
+        or steps.min() < 1e-5 * values.max()
+    ):
         return None
     gain = values.max() / round(values.max() / steps.min())
     means = evidence.means.mean(axis=1)
