@@ -24,14 +24,15 @@ class Outputs:
     def check(self, source: Image, inputs: Iterable[object]) -> None:
         """Raise now whatever writing would raise after the work. The source's path comes first in `inputs`."""
         extras = [path for path in (self.noise_map, self.rank_map, self.residual) if path]
-        taken = [path.resolve() for path in inputs if isinstance(path, Path)]
+        sources = [path.resolve() for path in inputs if isinstance(path, Path)]
+        taken = list(sources)
         for path in (self.image, *extras):
             if path.resolve() in taken:
                 raise InputError(
                     f"{path}: is an input or another output, and is never overwritten; choose another name"
                 )
             taken.append(path.resolve())
-        for path in taken[1 : -1 - len(extras)]:
+        for path in sources[1:]:
             if source.source and source.source.sidecars and _stem(path) == _stem(self.image.resolve()):
                 raise InputError(f"{self.image}: its sidecars would be those of {path.name}; choose another name")
         check_output(source, self.image, dtype=self.dtype, overwrite=self.overwrite)

@@ -27,6 +27,10 @@ class Observation:
     is_noise_only: bool = False
     """Whether the volumes are a scan with no signal."""
 
+    @property
+    def has_negatives(self) -> bool:
+        return bool(((self.volumes < 0) & self.usable).any())
+
 
 class NoiseEstimator(Plugin):
     """Finds whatever the user did not say about the noise."""

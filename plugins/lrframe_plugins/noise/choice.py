@@ -37,10 +37,12 @@ def choose_law(evidence: Evidence, modality: str | None, *, allow_dependent: boo
     best = min(dependent, key=lambda law: misfits[law] * (1.03 if law.offset else 1))
     if misfits[steady] > misfits[best] / _AS_GOOD:
         steady = gaussian
+    if not allow_dependent:
+        return steady
     ratio = misfits[best] / max(min(misfits[gaussian], misfits[steady]), _TINY)
     # A map can mimic a law, so a law that fits as well and needs no map is the simpler account.
     is_simpler = ratio < 1 and max(evidence.unevenness(best), _EVEN) < 0.5 * evidence.unevenness(steady)
-    return best if allow_dependent and (ratio < _CLEARLY_BETTER or is_simpler) else steady
+    return best if ratio < _CLEARLY_BETTER or is_simpler else steady
 
 
 def best_offset(evidence: Evidence) -> Law:
@@ -75,16 +77,10 @@ def is_developed_speckle(evidence: Evidence) -> bool:
 def count_gain(evidence: Evidence) -> float | None:
     """Return the value of one count, if the values are whole counts whose variance equals their mean."""
     values = evidence.raw[:: len(evidence.raw) // 500 + 1].astype(float)
-    steps = np.diff(np.unique(values))
-    if (
-        evidence.is_negative
-        or evidence.means.mean(axis=1).min() <= 0
-        or not len(steps)
-        or steps.min() < 1e-5 * values.max()
-    ):
+    steps, means = np.diff(np.unique(values)), evidence.means.mean(axis=1)
+    if evidence.is_negative or means.min() <= 0 or not len(steps) or steps.min() < 1e-5 * values.max():
         return None
     gain = values.max() / round(values.max() / steps.min())
-    means = evidence.means.mean(axis=1)
     halves = np.array_split(np.argsort(means), 2)
     ratios = [
         evidence.weights[half] @ evidence.variances[half] / (evidence.weights[half] @ means[half]) for half in halves

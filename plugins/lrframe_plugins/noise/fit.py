@@ -31,6 +31,8 @@ class Sample:
     """Blocks in which to measure the noise, and the image at the same places."""
 
     blocks: Blocks
+    white: Energies
+    """The blocks' energies if the noise is white."""
     means: Array
     """(blocks, volumes)."""
     raw: Array
@@ -50,7 +52,7 @@ class Sample:
             # A blank volume would leave no voxel that is usable in all of them.
             live = cls.of(replace(observation, volumes=volumes[is_live], usable=usable[is_live]), most, large=large)
             return live and replace(live, short_series=0, covariance=None)
-        is_negative = bool(np.any((volumes < 0) & usable))
+        is_negative = observation.has_negatives
         is_white = observation.spectrum is not None and np.ptp(observation.spectrum) == 0
         is_long = len(volumes) >= series.LONG_SERIES
         everywhere = np.asarray(usable.all(axis=0))
@@ -65,14 +67,14 @@ class Sample:
             blocks = sample_blocks(quiet, np.broadcast_to(everywhere, quiet.shape), most)
             some = volumes[np.linspace(0, len(volumes) - 1, _MEAN_VOLUMES + 2).astype(int)[1:-1]]
             means = blocks.means_of(some)
-            if _shows_noise(blocks, means):
-                return cls(blocks, means, blocks.values_of(some), is_negative, is_white, True, 0, covariance)
+            if white := _measurable_energies(blocks, means):
+                return cls(blocks, white, means, blocks.values_of(some), is_negative, is_white, True, 0, covariance)
         blocks = sample_blocks(volumes, usable, most, large=large)
-        if not _shows_noise(blocks, blocks.means):
+        if not (white := _measurable_energies(blocks, blocks.means)):
             return None
         count = 0 if is_long or len(volumes) == 1 else len(volumes)
         means = blocks.means[:, None] * (not observation.is_noise_only)
-        return cls(blocks, means, blocks.values, is_negative, is_white, observation.is_noise_only, count)
+        return cls(blocks, white, means, blocks.values, is_negative, is_white, observation.is_noise_only, count)
 
     @property
     def bright(self) -> Mask:
@@ -80,11 +82,12 @@ class Sample:
         return brightness >= min(brightness.mean(), np.quantile(brightness, 0.9))
 
 
-def _shows_noise(blocks: Blocks, means: Array) -> bool:
+def _measurable_energies(blocks: Blocks, means: Array) -> Energies | None:
+    """Return the blocks' energies as for white noise, or None if they show no noise."""
     if len(blocks) < _FEWEST_BLOCKS or blocks.values.shape[1] < 3:
-        return False
-    finest = Energies.of(blocks, np.ones(blocks.lattice.block)).fine
-    return math.sqrt(np.median(finest)) * blocks.scale > _ROUNDING * np.median(np.abs(means))
+        return None
+    white = Energies.of(blocks, np.ones(blocks.lattice.block))
+    return white if math.sqrt(np.median(white.fine)) * blocks.scale > _ROUNDING * np.median(np.abs(means)) else None
 
 
 class Fit:
@@ -101,7 +104,7 @@ class Fit:
         self._measured = np.flatnonzero(self._bright if in_tissue else np.ones(len(sample.blocks), bool))
         self._spectrum: Array | None = None
         self._is_capped = True
-        self._energies = Energies.of(self._blocks, np.ones(self._blocks.lattice.block))
+        self._energies = sample.white
         if in_tissue:
             # The whitest blocks, each scaled by its own fine energy, give a first spectrum.
             for _ in range(2):
@@ -166,7 +169,7 @@ class Fit:
 
     def _has_whiter_blocks(self, spectrum: Array) -> bool:
         """Tell whether some blocks have less coarse energy, for their fine, than this noise could leave them."""
-        white = Energies.of(self._blocks, np.ones(spectrum.shape))
+        white = self._sample.white
         coarse, fine = np.split(spectrum.ravel()[self._blocks.by_frequency], [white.coarse_count])
         chance = math.sqrt(sum(2 * np.sum(part**2) / np.sum(part) ** 2 for part in (coarse, fine)))
         whitest = np.quantile((white.coarse / white.fine)[self._measured], 0.01)
@@ -213,9 +216,9 @@ class Fit:
         fitted = fit_spectrum(
             (weights @ self._blocks.squares).reshape(lattice.block).astype(float), independent, capped=self._is_capped
         )
-        if fitted is not None or self._spectrum is not None:
-            self._spectrum = None if fitted is None else fitted / fitted.mean()
-            self._energies = Energies.of(
-                self._blocks, np.ones(lattice.block) if fitted is None else fitted / fitted.mean()
-            )
-        return None if fitted is None else float(fitted.mean())
+        if fitted is None:
+            self._spectrum, self._energies = None, self._sample.white
+            return None
+        self._spectrum = fitted / fitted.mean()
+        self._energies = Energies.of(self._blocks, self._spectrum)
+        return float(fitted.mean())

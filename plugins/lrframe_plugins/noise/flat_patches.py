@@ -78,7 +78,7 @@ class FlatPatches(NoiseEstimator):
 
     def _is_log_compressed(self, observation: Observation) -> bool:
         """Tell whether speckle has had its logarithm taken already, as in a B-mode image."""
-        if np.any((observation.volumes < 0) & observation.usable):
+        if observation.has_negatives:
             return True
         if observation.sigma is not None or (sample := Sample.of(observation, self.samples)) is None:
             return False
@@ -88,7 +88,7 @@ class FlatPatches(NoiseEstimator):
 
     def _model_for_level(self, observation: Observation) -> str:
         """A given level is in the image's units, so the noise is Gaussian or a magnitude's."""
-        if observation.modality not in (None, "MR") or np.any((observation.volumes < 0) & observation.usable):
+        if observation.modality not in (None, "MR") or observation.has_negatives:
             return "gaussian"
         with np.errstate(all="ignore"):
             scaled = observation.volumes / np.asarray(observation.sigma, np.float32)
