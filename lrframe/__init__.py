@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from lrframe.errors import PluginError as PluginError
     from lrframe.image import Image as Image
     from lrframe.io import load as load
+    from lrframe.io import load_parts as load_parts
     from lrframe.io import save as save
+    from lrframe.jobs import denoise_file as denoise_file
     from lrframe.pipeline import Pipeline as Pipeline
     from lrframe.registry import Registry as Registry
     from lrframe.result import Result as Result
@@ -30,8 +32,10 @@ _HOMES = {
     "Result": "result",
     "Stage": "engine",
     "denoise": "denoising",
+    "denoise_file": "jobs",
     "estimate_noise": "denoising",
     "load": "io",
+    "load_parts": "io",
     "save": "io",
 }
 __all__ = list(_HOMES)

@@ -12,7 +12,7 @@ from lrframe.engine import Grid, Progress, Traits, Whitening, Workers, run_stage
 from lrframe.errors import InputError
 from lrframe.estimation import Given, find_noise
 from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
-from lrframe.memory import require_memory
+from lrframe.limits import require_memory
 from lrframe.noise import Noise
 from lrframe.pipeline import NoiseSettings, Pipeline
 from lrframe.pipeline.record import check_repeat, checksums, with_record

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array, Shape
+from lrframe.arrays import Array, Mask, Shape
 from lrframe.errors import InputError
 
 SPATIAL_AXES = "xyz"
@@ -27,6 +27,14 @@ class Source:
     """Known only to the format that read it."""
     sidecars: dict[str, bytes] = field(default_factory=dict, repr=False)
     """The contents of companion files, by extension."""
+    is_dicom: bool = False
+    is_phase: bool = False
+    seconds: float = 0.0
+    """Between the volumes of a series, if the format has no header that goes back out."""
+    misfit: str | None = None
+    """Why the affine only approximates the geometry."""
+    notes: tuple[str, ...] = ()
+    """What is lost if the image is saved in another format."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,8 @@ class Image:
 
     modality: str | None = None
     """As DICOM spells it: MR, CT, PT, NM, US and so on. A hint for finding the noise."""
+    padding: Mask | None = field(default=None, repr=False)
+    """Shaped like `data`: the voxels that the file says are no part of the picture. They are never changed."""
 
     def __post_init__(self) -> None:
         data = np.asarray(self.data)
@@ -55,6 +65,8 @@ class Image:
                 f"axes = {axes!r} does not describe shape {data.shape}: give a letter for each axis, "
                 "with x, y and perhaps z once each, t for a series and c for colour"
             )
+        if self.padding is not None and self.padding.shape != data.shape:
+            raise InputError(f"padding of shape {self.padding.shape} does not fit values of shape {data.shape}")
         if np.shape(self.affine) != (4, 4):
             raise InputError(f"the affine should be 4 x 4, not of shape {np.shape(self.affine)}")
         for name, value in {"data": data, "axes": axes, "affine": np.asarray(self.affine, float)}.items():
@@ -87,7 +99,7 @@ class Image:
         return Image(values, self.affine, re.sub("[tc]", "", self.axes), self.without_sidecars().source)
 
     def without_sidecars(self) -> "Image":
-        return dataclasses.replace(self, source=self.source and dataclasses.replace(self.source, sidecars={}))
+        return dataclasses.replace(self, source=self.source and dataclasses.replace(self.source, sidecars={}, notes=()))
 
     def with_data(self, data: Array, *, record: str | None = None) -> "Image":
         """Return other values with the same geometry and header."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from lrframe.arrays import Array, Mask, Shape
 from lrframe.errors import InputError, suggest
+from lrframe.grids import check_same_grid, in_axis_order
 from lrframe.image import Image
 from lrframe.io import load
 
@@ -17,9 +18,6 @@ ImageLike: TypeAlias = Image | Array | str | os.PathLike[str]
 
 PHASE_TURNS = {"radians": 2 * np.pi, "degrees": 360.0, "signed-4096": 8192.0, "unsigned-4096": 4096.0}
 """A full turn in each unit. The signed integers run from -4096 to 4095, the unsigned from 0 to 4095."""
-
-_GRID_TOLERANCE = 0.05
-"""In voxels: well above the rounding in headers, well below a real shift."""
 
 
 def as_image(image: ImageLike, axes: str | None, voxel_size: Sequence[float] | None) -> Image:
@@ -76,6 +74,7 @@ def as_volume_sigmas(sigma: Any, image: Image) -> Array | None:
 def with_phase(magnitude: Image, phase: ImageLike, units: str | None) -> Image:
     """Join a magnitude and a phase into a complex image."""
     given = as_image(phase, None, None) if not isinstance(phase, np.ndarray) else magnitude.with_data(phase)
+    given = in_axis_order(given, magnitude)
     angles = given.data
     if angles.shape != magnitude.data.shape or "c" in (angles.dtype.kind, magnitude.data.dtype.kind):
         raise InputError(
@@ -118,26 +117,16 @@ def _on_grid(given: Any, image: Image, role: str) -> Array:
     """Return a mask or map with the image's spatial shape."""
     if isinstance(given, str | os.PathLike):
         given = load(given)
+    if isinstance(given, Image):
+        given = in_axis_order(given, image)
     values = given.data if isinstance(given, Image) else np.asarray(given)
     shape = image.spatial_shape
     if values.dtype.kind not in "biufc" or _without_trailing_ones(values.shape) != _without_trailing_ones(shape):
         raise InputError(f"the {role} has shape {values.shape}, but it must be one volume on the image's grid, {shape}")
-    if isinstance(given, Image) and _has_geometry(given) and _has_geometry(image):
-        corners = np.indices((2, 2, 2)).reshape(3, -1).T * np.subtract((*shape, 1)[:3], 1)
-        difference = given.affine - image.affine
-        distance = np.linalg.norm(corners @ difference[:3, :3].T + difference[:3, 3], axis=1).max()
-        if not distance <= _GRID_TOLERANCE * min(image.voxel_size):
-            raise InputError(
-                f"the {role} is on another grid: its affine puts voxels up to {distance:.3g} mm from the image's; "
-                "resample it first"
-            )
+    if isinstance(given, Image):
+        check_same_grid(given, image, role)
     return values.reshape(shape)
 
 
 def _without_trailing_ones(shape: Shape) -> Shape:
     return _without_trailing_ones(shape[:-1]) if shape[-1:] == (1,) else shape
-
-
-def _has_geometry(image: Image) -> bool:
-    """Bare arrays and pictures have the identity as their affine only for want of one."""
-    return not np.array_equal(image.affine, np.eye(4)) or (image.source is not None and image.source.has_geometry)

@@ -19,6 +19,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+Scan = Annotated[
+    Path, Argument(metavar="IN", help="A .nii, .nii.gz, .png, .tif or .npy file, or a DICOM file or folder.")
+]
+Target = Annotated[Path, Argument(metavar="OUT", help="A file, whose ending sets the format, or a folder for DICOM.")]
+Series = Annotated[str | None, Option(metavar="S", help="One of the DICOM series that `lrframe info` lists, or all.")]
+Like = Annotated[Path | None, Option(metavar="D", help="Write DICOM with the headers of this series, on IN's grid.")]
+Dtype = Annotated[
+    str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
 NoiseModel = Annotated[
@@ -56,8 +65,8 @@ def _options(
 @app.command()
 @explained_failures()
 def denoise(
-    source: Annotated[Path, Argument(metavar="IN", help="A .nii, .nii.gz, .png, .tif or .npy file.")],
-    target: Annotated[Path, Argument(metavar="OUT", help="The file to write. Its ending sets the format.")],
+    source: Scan,
+    target: Target,
     pipeline: Annotated[str, Option(metavar="P", help="fast, default, best, another name, or a file.")] = "default",
     assignments: Annotated[
         list[str] | None,
@@ -79,28 +88,31 @@ def denoise(
     noise_map: Annotated[Path | None, Option(metavar="F", help="Also write the noise level at each voxel.")] = None,
     rank_map: Annotated[Path | None, Option(metavar="F", help="Also write the rank kept at each voxel.")] = None,
     residual: Annotated[Path | None, Option(metavar="F", help="Also write the input less the output.")] = None,
-    dtype: Annotated[
-        str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
-    ] = None,
+    dtype: Dtype = None,
+    series: Series = None,
+    like: Like = None,
     axes: Axes = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Denoise an image, and write a record of the run beside the result."""
-    from lrframe.cli.outputs import Outputs
-    from lrframe.inputs import as_image
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
     overrides, level = parse_assignments(assignments or []), _number_or_path(sigma)
     chosen = lrframe.Pipeline.load(pipeline)
-    image = as_image(source, axes, None)
-    outputs = Outputs(target, noise_map, rank_map, residual, dtype, overwrite)
-    outputs.check(image, inputs=[source, mask, guide, labels, phase, noise_scan, level])
     with progress_bar(quiet) as progress:
-        result = lrframe.denoise(
-            image,
+        lrframe.denoise_file(
+            source,
+            target,
+            series=series,
+            like=like,
+            noise_map=noise_map,
+            rank_map=rank_map,
+            residual=residual,
+            dtype=dtype,
+            overwrite=overwrite,
             pipeline=chosen,
             sigma=level,
             noise=noise,
@@ -111,18 +123,47 @@ def denoise(
             mask=mask,
             guide=guide,
             labels=labels,
+            axes=axes,
             overrides=overrides,
             workers=workers,
             progress=progress,
         )
-    outputs.write(image, result)
-    say(f"Wrote {target} ({result.noise}).")
+
+
+@app.command()
+@explained_failures()
+def info(source: Scan) -> None:
+    """List the DICOM series in a file or folder, from headers alone, or describe another image file."""
+    from lrframe.io.summary import describe_scan
+
+    print(describe_scan(source))
+
+
+@app.command()
+@explained_failures()
+def convert(
+    source: Scan,
+    target: Target,
+    series: Series = None,
+    like: Like = None,
+    dtype: Dtype = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write an image in another format, with its values as they are."""
+    from lrframe.jobs import load_scan
+    from lrframe.outputs import Outputs
+
+    parts = load_scan(source, series, like)
+    Outputs(target, dtype=dtype, overwrite=overwrite).check(parts, [source])
+    lrframe.save(parts, target, dtype=dtype, overwrite=overwrite)
+    say(f"Wrote {target}.")
 
 
 @app.command("noise")
 @explained_failures()
 def show_noise(
-    source: Annotated[Path, Argument(metavar="IN", help="An image file.")],
+    source: Scan,
+    series: Series = None,
     noise: NoiseModel = None,
     coils: Coils = None,
     mask: MaskFile = None,
@@ -135,8 +176,8 @@ def show_noise(
     from lrframe.io.atomic import check_writable, written_together
     from lrframe.noise_plot import draw_noise
 
-    image = as_image(source, axes, None)
-    plot = plot or Path(f"{source.name.partition('.')[0]}-noise.png")
+    image = as_image(lrframe.load(source, series=series), axes, None)
+    plot = plot or Path(f"{source.resolve().name.partition('.')[0]}-noise.png")
     if plot.suffix.lower() != ".png" or plot.resolve() == source.resolve():
         raise lrframe.InputError(f"{plot}: the plot needs a name of its own, ending in .png")
     check_writable(plot, overwrite)

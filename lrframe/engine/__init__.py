@@ -4,9 +4,9 @@ from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.scene import Scene, Whitening
 from lrframe.engine.stage import Condition, Stage
-from lrframe.engine.threads import Workers
 from lrframe.engine.traits import Traits
 from lrframe.engine.usable import usable_voxels
+from lrframe.threads import Workers
 
 __all__ = [
     "CoarseMap",

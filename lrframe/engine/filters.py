@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrframe.arrays import Array, Floats
-from lrframe.engine.threads import Workers
 from lrframe.engine.tiles import slabs
 from lrframe.linalg import LANES, kernel, load, store
+from lrframe.threads import Workers
 
 
 def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:

@@ -13,8 +13,8 @@ from lrframe.engine.grid import Grid
 from lrframe.engine.scene import Scene, mix_volumes, principal_axes
 from lrframe.engine.stage import Stage
 from lrframe.engine.sweep import Sweep, Task
-from lrframe.engine.threads import Workers
 from lrframe.plugin import Solver
+from lrframe.threads import Workers
 
 Progress: TypeAlias = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""

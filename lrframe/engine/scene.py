@@ -10,9 +10,9 @@ from lrframe.arrays import Array, Floats, Mask, Shape
 from lrframe.engine.fill import add_noise_outside, extend_smoothly
 from lrframe.engine.filters import add_blurred
 from lrframe.engine.grid import Grid
-from lrframe.engine.threads import Workers
 from lrframe.noise import Noise
 from lrframe.noise.spectrum import Colour
+from lrframe.threads import Workers
 
 _FILL_DEPTH = {2: 64, 3: 16}
 _LEAST_EIGENVALUE = 0.01

@@ -14,9 +14,9 @@ from lrframe.engine.grid import Grid
 from lrframe.engine.patches import add_at_corners, gather, scatter
 from lrframe.engine.scene import Scene
 from lrframe.engine.stage import RESTORE_WIDTH, Stage
-from lrframe.engine.threads import Workers
 from lrframe.engine.tiles import Tile, make_tiles, reference_places
 from lrframe.plugin import Groups, Search
+from lrframe.threads import Workers
 
 _BATCH_VALUES = 2**19
 _BATCH_MULTIPLE = 32

@@ -1,5 +1,5 @@
 """Image files in and out. Formats know nothing of the algorithms."""
 
-from lrframe.io.files import RECORD_SUFFIX, check_output, load, save
+from lrframe.io.files import check_output, holds_dicom, load, load_parts, save
 
-__all__ = ["RECORD_SUFFIX", "check_output", "load", "save"]
+__all__ = ["check_output", "holds_dicom", "load", "load_parts", "save"]

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -56,6 +57,46 @@ def written_together() -> Iterator[Callable[[Path], BinaryIO]]:
     finally:
         for _, temporary, _ in opened:
             temporary.unlink(missing_ok=True)
+
+
+def check_folder_writable(folder: Path, overwrite: bool, is_replaceable: Callable[[Path], bool]) -> None:
+    """An empty folder can always be filled. Even with `overwrite`, files that lrframe did not write are safe."""
+    place = folder.resolve()
+    try:
+        if place.exists() and not place.is_dir():
+            raise InputError(f"{folder}: is a file; name a folder")
+        if place == Path.cwd() or place.is_mount():
+            raise InputError(f"{folder}: cannot be replaced as a whole; name a new folder inside it")
+        contents = sorted(path for path in place.rglob("*") if not path.is_dir())
+        if contents and not overwrite:
+            raise InputError(f"{folder}: already exists; choose another name, or pass --overwrite (overwrite=True)")
+        if other := next((path for path in contents if not (path.is_file() and is_replaceable(path))), None):
+            raise InputError(f"{folder}: holds {other.name}, which lrframe did not write; choose another name")
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from error
+    if not place.parent.is_dir():
+        raise InputError(f"{folder}: the folder {folder.parent} does not exist; create it first")
+    check_writable(_temporary_name(place), overwrite=False)
+
+
+@contextmanager
+def written_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder to fill. On success it takes the place of `folder`."""
+    folder = folder.resolve()
+    staged, replaced = _temporary_name(folder), _temporary_name(folder)
+    try:
+        staged.mkdir()
+        yield staged
+        if folder.exists():
+            folder.rename(replaced)
+        staged.rename(folder)
+    except OSError as error:
+        raise InputError(f"{folder.name} cannot be written: {error.strerror or error}") from error
+    finally:
+        if replaced.exists() and not folder.exists():
+            replaced.rename(folder)
+        for leftover in (staged, replaced):
+            shutil.rmtree(leftover, ignore_errors=True)
 
 
 def _temporary_name(path: Path) -> Path:

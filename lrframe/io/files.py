@@ -1,146 +1,159 @@
-"""Load and save an image with its companion files, in the format that its name gives."""
+"""Load and save an image in the format that its path gives."""
 
-import contextlib
-import dataclasses
-import hashlib
-import importlib
+import functools
 import logging
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from lrframe.errors import InputError, located
 from lrframe.image import Image
-from lrframe.io.atomic import check_writable, written_together
-from lrframe.io.sidecars import SIDECAR_SUFFIXES, modality_of, read_sidecars, without_identifiers
-from lrframe.io.storage import storage_type
+from lrframe.io import single
+from lrframe.io.atomic import check_folder_writable, check_writable, written_together
+from lrframe.io.names import DICOM_SUFFIXES, is_dicom_source, is_dicom_target, record_path
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 _log = logging.getLogger(__name__)
-RECORD_SUFFIX = ".lrframe.toml"
-_MODULES = {".nii.gz": "nifti", ".nii": "nifti", ".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy"}
 
 
-class Format(Protocol):
-    """What each format's module provides."""
+def load(path: PathLike, *, series: str | int | None = None) -> Image:
+    """Read a NIfTI, PNG, TIFF or .npy file, or a DICOM file, folder or DICOMDIR. Values come in physical units.
 
-    def read(self, path: Path) -> Image: ...
-
-    def choose_type(self, image: Image, wanted: np.dtype | None) -> np.dtype:
-        """Return the type to store, or refuse an image that the format cannot hold."""
-
-    def write(self, image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None: ...
+    `series` picks one of several DICOM series, or a part of one, by its name in `lrframe info`. Of a series with
+    several parts, such as magnitude and phase, this returns the main one.
+    """
+    return _load(Path(path), series, only_main=True)[0]
 
 
-def load(path: str | os.PathLike[str]) -> Image:
-    """Read a NIfTI, PNG, TIFF or .npy file. Values come in physical units, never reoriented."""
-    path = Path(path)
+def load_parts(path: PathLike, *, series: str | int | None = None) -> list[Image]:
+    """As `load`, but return every part of a DICOM series that is worth denoising."""
+    return _load(Path(path), series, only_main=False)
+
+
+def _load(path: Path, wanted: str | int | None, *, only_main: bool) -> list[Image]:
+    if not holds_dicom(path):
+        if wanted is not None:
+            raise InputError(f"{path}: is not DICOM, so --series has nothing to pick from")
+        return [single.read(path)]
+    # Each format's library loads only when it is needed.
+    from lrframe.io.dicom import listing, reading, survey
+
     with located(path):
-        if not path.is_file():
-            raise InputError("is a folder, not an image file" if path.is_dir() else "no such file")
-        stem, suffix = _split_name(path)
+        series, part = listing.choose(survey.survey(path, to_load=True), wanted)
+        stacks = series.main_stacks if part is None else [series.stacks[part]]
+        if only_main and len(stacks) > 1:
+            _log.warning("Series %s has %d parts, and this is the first; see lrframe info.", series.label, len(stacks))
+        return reading.read_series(series, path, stacks[:1] if only_main else stacks)
+
+
+def each_series(path: Path, target: Path, *, overwrite: bool) -> list[tuple[str, Callable[[], list[Image]]]]:
+    """Check that a folder can take every series under `path`. Return their labels, with functions that load them."""
+    from lrframe.io.dicom import listing, reading, survey, writing
+
+    if not holds_dicom(path) or not is_dicom_target(target) or target.suffix.lower() in DICOM_SUFFIXES:
+        raise InputError("--series all needs DICOM as its input, and a folder as its output")
+    with located(path):
+        found = survey.survey(path)
+        listing.choose(found[:1], None)
+        for series in found:
+            with located(f"series {series.label}"):
+                assert series.stacks
+    writing.check_apart([file for series in found for file in series.paths], target)
+    check_folder_writable(target, overwrite, writing.is_own_output)
+    return [(series.label, functools.partial(reading.read_files, series.paths)) for series in found]
+
+
+def holds_dicom(path: Path) -> bool:
+    with located(path):
         try:
-            image = _format(suffix).read(path)
-        except (InputError, MemoryError, ImportError):
-            raise
-        except PermissionError as error:
+            if not (path.is_file() or path.is_dir()):
+                raise InputError("no such file")
+            return is_dicom_source(path)
+        except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}") from error
-        except Exception as error:
-            # Each decoder has its own family of exceptions for a damaged file.
-            raise InputError(f"is damaged, truncated or not a {suffix} file ({error})") from error
-    assert image.source is not None
-    image.source.sidecars.update(read_sidecars(path.parent, stem))
-    return dataclasses.replace(image, modality=modality_of(image.source.sidecars), record=_read_record(path))
-
-
-def _read_record(path: Path) -> str | None:
-    """Return the record beside a file, unless the file has been replaced since."""
-    with contextlib.suppress(OSError):
-        text = _record_path(path).read_text(encoding="utf-8-sig", errors="replace")
-        if text.endswith(seal := _seal(path)):
-            return text.removesuffix(seal)
-    return None
-
-
-def _seal(path: Path | str) -> str:
-    with Path(path).open("rb") as file:
-        return f"\n# This describes the file with SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
 
 
 def save(
-    image: Image, path: str | os.PathLike[str], *, dtype: DTypeLike | None = None, overwrite: bool = False
+    image: Image | Sequence[Image],
+    path: PathLike,
+    *,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+    like: Image | PathLike | None = None,
 ) -> None:
     """Write an image with its sidecars and its record. All of them appear, or none.
 
     Values are stored as float32 unless `dtype` says otherwise; a PNG keeps the bit depth of its source.
     Integers are rounded, and values that do not fit are clipped and counted in a warning.
+
+    A folder or a .dcm file as `path` gives a derived DICOM series. The image must come from DICOM, or be on the grid
+    of the series given as `like`. Several parts of one series can be saved together.
     """
-    path = Path(path)
-    stored, companions = _plan(image, path, dtype, overwrite, with_record=image.record is not None)
-    (stem, suffix), replaces = _split_name(path), path.exists()
-    with written_together() as create:
-        file = create(path)
-        with located(path):
-            _format(suffix).write(image, stored, file, suffix)
-        file.flush()
-        for companion, content in companions.items():
-            create(companion).write(content + (_seal(file.name).encode() if companion == _record_path(path) else b""))
-    for extension in set(SIDECAR_SUFFIXES) - set(image.source.sidecars if image.source else ()):
-        if replaces and (stale := path.with_name(stem + extension)).exists():
-            _log.warning("%s was there before, and does not come from this image.", stale)
-    if image.record is None:
-        # A record left by the file that was replaced would describe the wrong image.
-        _record_path(path).unlink(missing_ok=True)
+    path, images = Path(path), _as_images(image, like)
+    check_output(images, path, dtype=dtype, overwrite=overwrite, with_record=images[0].record is not None)
+    if not is_dicom_target(path):
+        single.write(images[0], path, dtype, overwrite)
+        return
+    from lrframe.io.dicom.writing import write_series
+
+    write_series(images, path)
+    record_path(path).unlink(missing_ok=True)
+    if (record := images[0].record) and len(images) == 1 and "[[stage]]" in record:
+        with written_together() as create:
+            create(record_path(path)).write(record.encode())
 
 
 def check_output(
-    image: Image, path: str | os.PathLike[str], *, dtype: DTypeLike | None = None, overwrite: bool = False
+    image: Image | Sequence[Image],
+    path: PathLike,
+    *,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+    with_record: bool = True,
 ) -> None:
     """Raise now whatever saving the denoised `image` would raise after the work."""
-    _plan(image, Path(path), dtype, overwrite, with_record=True)
+    path, images = Path(path), _as_images(image, None)
+    is_from_dicom = images[0].source is not None and images[0].source.is_dicom
+    if not is_dicom_target(path):
+        if len(images) > 1:
+            raise InputError(
+                f"{path}: one file cannot hold the {len(images)} parts of this series; name a folder to write DICOM, "
+                "or pick a part with --series (see lrframe info)"
+            )
+        single.plan(images[0], path, dtype, overwrite, with_record=with_record)
+    elif not is_from_dicom:
+        problem = "is a folder" if path.is_dir() else "unknown file type"
+        raise InputError(
+            f"{path}: {problem}; name a file that ends in .nii.gz, .nii, .png, .tif or .npy. "
+            "To write DICOM, give the series that the image came from with --like"
+        )
+    elif dtype is not None:
+        raise InputError(f"{path}: DICOM keeps the type of its source, so --dtype cannot be used")
+    else:
+        from lrframe.io.dicom.writing import check_target
+
+        check_target(images, path, overwrite)
+        if with_record:
+            check_writable(record_path(path), overwrite or not path.exists())
 
 
-def _plan(
-    image: Image, path: Path, dtype: DTypeLike | None, overwrite: bool, *, with_record: bool
-) -> tuple[np.dtype, dict[Path, bytes]]:
-    """Return the type to store and the companion files to write, having checked that all can be written."""
-    if not isinstance(image, Image):
+def _as_images(image: Image | Sequence[Image], like: Image | PathLike | None) -> list[Image]:
+    images = list(image) if isinstance(image, list | tuple) and image else [image]
+    checked = [one for one in images if isinstance(one, Image)]
+    if len(checked) < len(images):
         raise InputError(f"save takes an Image, such as result.image or Image(array), not {type(image).__name__}")
-    with located(path):
-        if path.is_dir():
-            raise InputError("is a folder; name a file")
-        stem, suffix = _split_name(path)
-        stored = _format(suffix).choose_type(image, storage_type(image, dtype))
-    check_writable(path, overwrite)
-    companions = {}
-    sidecars = image.source.sidecars if image.source else {}
-    for extension in SIDECAR_SUFFIXES:
-        if extension in sidecars:
-            target = path.with_name(stem + extension)
-            content = without_identifiers(sidecars[extension]) if extension == ".json" else sidecars[extension]
-            # Converting scan.nii to scan.npy finds the sidecars already in place.
-            if not (target.is_file() and target.read_bytes() in (content, sidecars[extension])):
-                companions[target] = content
-    if with_record:
-        companions[_record_path(path)] = (image.record or "").encode()
-    for companion in companions:
-        check_writable(companion, overwrite)
-    return stored, companions
+    if like is None:
+        return checked
+    model = like if isinstance(like, Image) else load(like)
+    return [on_grid_of(one, model) for one in checked]
 
 
-def _record_path(path: Path) -> Path:
-    return path.with_name(path.name + RECORD_SUFFIX)
+def on_grid_of(image: Image, series: Image) -> Image:
+    """Give an image the header of the DICOM series that it came from."""
+    from lrframe.io.dicom.like import placed_like
 
-
-def _split_name(path: Path) -> tuple[str, str]:
-    for suffix in _MODULES:
-        if path.name.lower().endswith(suffix):
-            return path.name[: -len(suffix)], suffix
-    raise InputError(f"unknown file type; the name should end in one of {', '.join(_MODULES)}")
-
-
-def _format(suffix: str) -> Format:
-    # Each format's library loads only when it is needed.
-    return importlib.import_module(f"lrframe.io.{_MODULES[suffix]}")
+    return placed_like(image, series)

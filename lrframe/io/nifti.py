@@ -21,6 +21,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _BEST_DEFLATE_RATIO = 1032
 _LONGEST_HEADER = 540
 _LONGEST_NIFTI1_AXIS = 32767
+_SCANNER = 1
 _CIFTI_INTENTS = range(3000, 3100)
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """Per unit of length, by the low bits of xyzt_units: metres and microns."""
@@ -91,7 +92,13 @@ def _millimetres_per_unit(header: Any) -> float:
     return _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
 
 
-choose_type = float_type
+def choose_type(image: Image, wanted: np.dtype | None) -> np.dtype:
+    if image.source and image.source.misfit:
+        raise InputError(
+            f"NIfTI's one affine cannot hold this series, because {image.source.misfit}. "
+            "Name a folder instead, to write DICOM"
+        )
+    return float_type(image, wanted)
 
 
 def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
@@ -110,6 +117,8 @@ def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
         header = nibabel.Nifti2Header() if max(data.shape) > _LONGEST_NIFTI1_AXIS else nibabel.Nifti1Header()
         header.set_data_shape(data.shape)
         header.set_xyzt_units("mm")
+        if image.source and image.source.is_dicom:
+            _describe_scan(header, image.source, image.affine)
         _set_geometry(header, image.affine)
     header.set_data_dtype(dtype)
     header.set_slope_inter(slope, intercept)
@@ -136,6 +145,19 @@ def _space_first(image: Image) -> Array:
     count = len(image.spatial_axes)
     data = np.moveaxis(image.data, image.spatial_axes, range(count))
     return np.expand_dims(data, 2) if count == 2 and data.ndim > 2 else data
+
+
+def _describe_scan(header: Any, source: Source, affine: Array) -> None:
+    if source.seconds and header["dim"][0] > 3:
+        header.set_xyzt_units("mm", "sec")
+        header["pixdim"][4] = source.seconds
+    if source.has_geometry:
+        axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        # A qform has no shear, so it would misplace a tilted stack.
+        header["sform_code"], header["qform_code"] = (
+            _SCANNER,
+            _SCANNER * np.allclose(axes.T @ axes, np.eye(3), atol=1e-3),
+        )
 
 
 def _set_geometry(header: Any, affine: Array) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from lrframe.arrays import Array, Shape
 from lrframe.errors import InputError, suggest
 from lrframe.image import Image
-from lrframe.memory import require_memory
+from lrframe.limits import require_memory
 
 _log = logging.getLogger(__name__)
 _TYPES = ["float32", "float64", "complex64", "complex128", "uint8", "int8", "uint16", "int16", "uint32", "int32"]

@@ -5,26 +5,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.io import check_output, save
+from lrframe.io.names import is_dicom_target
 from lrframe.result import Result
 
 
 @dataclass(frozen=True)
 class Outputs:
     image: Path
-    noise_map: Path | None
-    rank_map: Path | None
-    residual: Path | None
-    dtype: str | None
-    overwrite: bool
+    noise_map: Path | None = None
+    rank_map: Path | None = None
+    residual: Path | None = None
+    dtype: DTypeLike | None = None
+    overwrite: bool = False
 
-    def check(self, source: Image, inputs: Iterable[object]) -> None:
-        """Raise now whatever writing would raise after the work. The source's path comes first in `inputs`."""
-        extras = [path for path in (self.noise_map, self.rank_map, self.residual) if path]
-        sources = [path.resolve() for path in inputs if isinstance(path, Path)]
+    @property
+    def extras(self) -> list[Path]:
+        return [path for path in (self.noise_map, self.rank_map, self.residual) if path]
+
+    def check(self, parts: list[Image], inputs: Iterable[Path]) -> None:
+        """Raise now whatever writing would raise after the work. The scan's path comes first in `inputs`."""
+        source, extras = parts[0], self.extras
+        sources = [path.resolve() for path in inputs]
         taken = list(sources)
         for path in (self.image, *extras):
             if path.resolve() in taken:
@@ -35,19 +41,20 @@ class Outputs:
         for path in sources[1:]:
             if source.source and source.source.sidecars and _stem(path) == _stem(self.image.resolve()):
                 raise InputError(f"{self.image}: its sidecars would be those of {path.name}; choose another name")
-        check_output(source, self.image, dtype=self.dtype, overwrite=self.overwrite)
+        check_output(parts, self.image, dtype=self.dtype, overwrite=self.overwrite)
         blank = source.with_map(np.broadcast_to(np.float32(0), source.spatial_shape))
         for path in extras:
             if path.suffix.lower() == ".png":
                 raise InputError(f"{path}: maps and residuals are not whole numbers; use .tif, .npy or .nii.gz")
+            if is_dicom_target(path) or path.resolve().is_relative_to(self.image.resolve()):
+                raise InputError(f"{path}: maps and residuals go in .nii.gz, .tif or .npy files, outside the output")
+            if len(parts) > 1:
+                raise InputError(f"{path}: the series has {len(parts)} parts; pick one with --series to get its maps")
             check_output(blank, path, dtype="float32", overwrite=self.overwrite)
 
-    def write(self, source: Image, result: Result) -> None:
-        image = result.image
-        if image.data.dtype.kind != source.data.dtype.kind and image.data.dtype.kind == "c":
-            # A magnitude that came with its phase goes back as a magnitude. Where the phase was NaN, it is unchanged.
-            magnitude = np.abs(image.data)
-            image = image.with_data(np.where(np.isnan(magnitude), source.data, magnitude), record=image.record)
+    def write(self, parts: list[Image], results: list[Result]) -> None:
+        images = [_like_source(result.image, part) for part, result in zip(parts, results, strict=True)]
+        source, result, image = parts[0], results[0], images[0]
         if self.noise_map:
             save(source.with_map(result.sigma), self.noise_map, overwrite=self.overwrite)
         if self.rank_map:
@@ -56,7 +63,15 @@ class Outputs:
             with np.errstate(invalid="ignore"):
                 residual = source.with_data(source.data - image.data).without_sidecars()
             save(residual, self.residual, overwrite=self.overwrite)
-        save(image, self.image, dtype=self.dtype, overwrite=self.overwrite)
+        save(images, self.image, dtype=self.dtype, overwrite=self.overwrite)
+
+
+def _like_source(image: Image, source: Image) -> Image:
+    """A magnitude that came with its phase goes back as a magnitude. Where the phase was NaN, it is unchanged."""
+    if image.data.dtype.kind != "c" or source.data.dtype.kind == "c":
+        return image
+    magnitude = np.abs(image.data)
+    return image.with_data(np.where(np.isnan(magnitude), source.data, magnitude), record=image.record)
 
 
 def _stem(path: Path) -> Path:

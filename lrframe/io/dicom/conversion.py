@@ -1,0 +1,37 @@
+"""What goes with a stack into other formats: sidecars as dcm2niix and BIDS have them, with no identifiers."""
+
+import json
+
+import numpy as np
+
+from lrframe.arrays import Array
+from lrframe.io.dicom.geometry import LPS_TO_RAS
+from lrframe.io.dicom.stacks import Stack
+
+_UNWEIGHTED = 50.0
+
+
+def sidecars_of(stack: Stack, affine: Array, modality: str, units: str) -> tuple[dict[str, bytes], list[str]]:
+    """Return the sidecars by extension, and what a user who converts the stack should be told."""
+    volumes, notes = stack.slices[0], []
+    facts: dict[str, object] = {"Modality": modality} | ({"Units": units} if units.isalnum() else {})
+    if modality == "MR":
+        echoes = list(dict.fromkeys(frame.echo[0] / 1000 for frame in volumes))
+        timing = {"RepetitionTime": stack.first.seconds, "EchoTime": echoes if len(echoes) > 1 else echoes[0]}
+        facts |= {key: value for key, value in timing.items() if value}
+    sidecars = {".json": json.dumps(facts, indent=2).encode() + b"\n"}
+    if len(volumes) > 1 and any(frame.b_value for frame in volumes):
+        sidecars[".bval"] = _rows([[frame.b_value or 0 for frame in volumes]])
+        if stack.is_placed and all(frame.gradient or (frame.b_value or 0) < _UNWEIGHTED for frame in volumes):
+            # FSL's gradients are along the voxel axes, as long as those are left-handed, which a stack's are.
+            axes = (LPS_TO_RAS @ affine)[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+            sidecars[".bvec"] = _rows(axes.T @ np.transpose([frame.gradient or (0, 0, 0) for frame in volumes]))
+        else:
+            notes.append("No .bvec is written: the directions are in neither the standard nor the Siemens tags.")
+    elif len(volumes) > 1 and stack.first.is_diffusion:
+        notes.append("No .bval or .bvec is written: the b-values are in neither the standard nor the Siemens tags.")
+    return sidecars, notes
+
+
+def _rows(table: Array | list[list[float]]) -> bytes:
+    return "".join(" ".join(f"{value:.10g}" for value in row) + "\n" for row in np.round(table, 7) + 0.0).encode()

@@ -1,0 +1,264 @@
+"""Describe each 2-D picture in a file, whether it is the file, a frame of it or a tile of a mosaic."""
+
+import dataclasses
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+
+from lrframe.arrays import Array
+from lrframe.errors import InputError
+from lrframe.io.dicom.tags import Tags, first_item
+from lrframe.io.dicom.vendors import Vendor
+
+Vector = tuple[float, ...]
+
+MAX_FRAMES = 1_000_000
+FRAME_TYPES = (
+    "MRImageFrameTypeSequence",
+    "CTImageFrameTypeSequence",
+    "PETFrameTypeSequence",
+    "XRay3DFrameTypeSequence",
+    "FramePixelDataPropertiesSequence",
+    "USImageDescriptionSequence",
+)
+_GROUPS = (
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "FrameContentSequence",
+    "MREchoSequence",
+    "MRTimingAndRelatedParametersSequence",
+    "MRDiffusionSequence",
+    *FRAME_TYPES,
+)
+_DIFFUSION_GROUPS = ("DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence")
+_KINDS = {
+    "localiser": "LOCALIZER|PROJECTION IMAGE",
+    "map": "E?ADC|FA|TRACEW|COLFA|TENSOR.*|(.*[ _]|T1|T2|B0|B1)MAP|R2_STAR|T2_STAR|FF|FAT_FRAC.*|R?CB[FV]|MTT|TTP",
+    "phase": "P|PHASE|VELOCITY",
+    "water": "W|WATER",
+    "fat": "F|FAT",
+    "real": "R|REAL",
+    "imaginary": "I|IMAGINARY",
+}
+_KIND_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
+_DIFFUSION_NAME = re.compile("ep_b|dwi|dti", re.IGNORECASE)
+INTENSITY = "image"
+_ORDER = ("TemporalPositionIndex", "TemporalPositionIdentifier", "ImageIndex", "DimensionIndexValues")
+_LATE_ORDER = ("AcquisitionNumber", "InstanceNumber", "AcquisitionTime")
+
+
+@dataclass(eq=False)
+class Instance:
+    """One file."""
+
+    path: Path
+    uid: str
+    size: int
+    header: Dataset | None = field(default=None, repr=False)
+    """Every attribute, once the file has been read in full."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Vectors are in DICOM's patient coordinates, and empty where the file gives none."""
+
+    instance: Instance
+    index: int
+    corner: tuple[int, int]
+    """The row and column at which it starts in the stored frame."""
+    shape: tuple[int, int]
+    colour: str
+    """The photometric interpretation."""
+    kind: str
+    is_derived: bool
+    position: Vector
+    orientation: Vector
+    spacing: Vector
+    """Between rows, then between columns."""
+    thickness: float
+    slope: float
+    intercept: float
+    view: Vector
+    """The detector and energy window of a gamma camera."""
+    acquisition: float
+    echo: Vector
+    order: tuple[Vector, ...]
+    """Sorts the frames at one position by time."""
+    seconds: float
+    """Between frames, or 0."""
+    is_diffusion: bool
+    b_value: float | None
+    gradient: Vector
+    doubt: str | None = None
+    """Why the position may be wrong."""
+
+    @property
+    def place(self) -> tuple[int | slice, ...]:
+        """Its index in the file's (frames, rows, columns)."""
+        return self.index, *(slice(start, start + side) for start, side in zip(self.corner, self.shape, strict=True))
+
+    @property
+    def normal(self) -> Array:
+        normal = np.cross(self.orientation[:3], self.orientation[3:])
+        return normal / np.linalg.norm(normal)
+
+    @property
+    def name(self) -> str:
+        return self.instance.path.name + (f" (frame {self.index + 1})" if self.index else "")
+
+
+def frames_of(instance: Instance, header: Dataset) -> list[Frame]:
+    tags, vendor = Tags(header), Vendor(header)
+    count = int(tags.number("NumberOfFrames")) or 1
+    if not 0 < count <= MAX_FRAMES:
+        raise InputError(f"it claims {count:,} frames; the limit is {MAX_FRAMES:,}")
+    if "PerFrameFunctionalGroupsSequence" in header or "SharedFunctionalGroupsSequence" in header:
+        frames = _enhanced_frames(instance, header, vendor, count)
+    elif "DetectorInformationSequence" in header and "FrameIncrementPointer" in header:
+        frames = _gamma_camera_frames(instance, header, vendor, count)
+    else:
+        first = _describe(instance, 0, tags, vendor)
+        frames = [first, *(dataclasses.replace(first, index=index) for index in range(1, count))]
+    if count == 1 and vendor.mosaic_count:
+        return _mosaic_tiles(frames[0], vendor)
+    if vendor.looks_tiled:
+        raise InputError(
+            "it is a sheet of tiled slices, and their number or layout is not known. A Siemens mosaic needs its "
+            "private tags: export it again without removing them"
+        )
+    return frames
+
+
+def _describe(instance: Instance, index: int, tags: Tags, vendor: Vendor) -> Frame:
+    types = tags.words("FrameType") or tags.words("ImageType")
+    b_value, gradient = _diffusion(tags, vendor)
+    # A trigger time orders a heart's phases, but in gated diffusion it only repeats.
+    order = (*_ORDER, *["TriggerTime"] * (b_value is None), *_LATE_ORDER)
+    orientation = tags.numbers("ImageOrientationPatient", 6) or tags.numbers("ImageOrientation", 6)
+    spacing = tags.numbers("PixelSpacing", 2) or tags.numbers("ImagerPixelSpacing", 2)
+    return Frame(
+        instance,
+        index,
+        corner=(0, 0),
+        shape=(int(tags.number("Rows")), int(tags.number("Columns"))),
+        colour=tags.word("PhotometricInterpretation") or "MONOCHROME2",
+        kind=_kind([*types[2:], tags.word("ComplexImageComponent"), (vendor.component or "").upper()], tags),
+        is_derived=types[:1] == ["DERIVED"],
+        position=tags.numbers("ImagePositionPatient", 3) or tags.numbers("ImagePosition", 3),
+        orientation=orientation if _is_orthonormal(orientation) else (),
+        spacing=spacing if min(spacing, default=0) > 0 else (),
+        thickness=tags.number("SpacingBetweenSlices") or tags.number("SliceThickness"),
+        slope=tags.required_number("RescaleSlope", 1.0) or 1.0,
+        intercept=tags.required_number("RescaleIntercept", 0.0),
+        view=(),
+        acquisition=tags.number("AcquisitionNumber"),
+        echo=(tags.number("EffectiveEchoTime") or tags.number("EchoTime"), tags.number("EchoNumbers")),
+        order=tuple(map(tags.numbers, order)),
+        seconds=(tags.number("FrameTime") or tags.number("RepetitionTime")) / 1000,
+        is_diffusion="DIFFUSION" in types or bool(_DIFFUSION_NAME.search(tags.word("SequenceName"))),
+        b_value=b_value,
+        gradient=gradient,
+    )
+
+
+def _is_orthonormal(orientation: Vector) -> bool:
+    along, down = orientation[:3], orientation[3:]
+    overlap = sum(a * b for a, b in zip(along, down, strict=True))
+    return abs(math.hypot(*along) - 1) < 0.01 and abs(math.hypot(*down) - 1) < 0.01 and abs(overlap) < 0.01
+
+
+def _kind(terms: list[str], tags: Tags) -> str:
+    kinds = _KIND_PATTERNS if tags.word("Modality") == "MR" else {"localiser": _KIND_PATTERNS["localiser"]}
+    return next((kind for kind, pattern in kinds.items() if any(map(pattern.fullmatch, terms))), INTENSITY)
+
+
+def _diffusion(tags: Tags, vendor: Vendor) -> tuple[float | None, Vector]:
+    """The gradient is zero for an image that is known to have no direction."""
+    weight, gradient = tags.numbers("DiffusionBValue"), tags.numbers("DiffusionGradientOrientation", 3)
+    if not (weight and gradient):
+        private_weight, private_gradient = vendor.diffusion
+        weight, gradient = weight or private_weight, gradient or private_gradient
+    if not weight:
+        return None, ()
+    if tags.word("DiffusionDirectionality") == "ISOTROPIC" or not weight[0]:
+        return weight[0], (0.0, 0.0, 0.0)
+    if not gradient and tags.numbers("DiffusionBValueXX"):
+        matrix = [[tags.number("DiffusionBValue" + "".join(sorted(a + b))) for b in "XYZ"] for a in "XYZ"]
+        gradient = tuple(np.linalg.eigh(matrix)[1][:, -1].tolist())
+    return weight[0], gradient if len(gradient) == 3 else ()
+
+
+def _enhanced_frames(instance: Instance, header: Dataset, vendor: Vendor, count: int) -> list[Frame]:
+    shared = _flattened(first_item(header, "SharedFunctionalGroupsSequence"))
+    groups = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()] * count
+    if len(groups) != count:
+        raise InputError(f"it has {count} frames, but describes {len(groups)}")
+    return [
+        _describe(instance, index, Tags(_flattened(group), shared, header), vendor)
+        for index, group in enumerate(groups)
+    ]
+
+
+def _flattened(groups: Dataset) -> Dataset:
+    """Gather the attributes of the functional groups that matter here."""
+    items = [first_item(groups, keyword) for keyword in _GROUPS if keyword in groups]
+    if "MRDiffusionSequence" in groups:
+        items += [first_item(first_item(groups, "MRDiffusionSequence"), keyword) for keyword in _DIFFUSION_GROUPS]
+    return Dataset({tag: element for item in items for tag, element in item.items()})
+
+
+def _gamma_camera_frames(instance: Instance, header: Dataset, vendor: Vendor, count: int) -> list[Frame]:
+    """Nuclear medicine numbers its frames by vectors, and places only the first slice (PS3.3 C.8.4.8, C.8.4.15)."""
+    tags = Tags(header, first_item(header, "DetectorInformationSequence"))
+    first, slices = _describe(instance, 0, tags, vendor), tags.numbers("SliceVector", count)
+    views = [tags.numbers(f"{name}Vector", count) or (1,) * count for name in ("Detector", "EnergyWindow")]
+    frames = []
+    for index in range(count):
+        position: Vector = ()
+        if slices and first.orientation and first.position:
+            position = _moved(first.position, (slices[index] - 1) * first.thickness * first.normal)
+        view = tuple(vector[index] for vector in views)
+        frames.append(dataclasses.replace(first, index=index, position=position, view=view))
+    if slices and not frames[0].position:
+        # Slices that are not placed in the patient still form a volume.
+        plain: dict[str, Any] = {"orientation": (1, 0, 0, 0, 1, 0), "doubt": "the slices have no position"}
+        depths = np.multiply(slices, abs(first.thickness) or 1)
+        return [dataclasses.replace(frame, position=(0, 0, depths[frame.index]), **plain) for frame in frames]
+    return frames
+
+
+def _mosaic_tiles(sheet: Frame, vendor: Vendor) -> list[Frame]:
+    count = vendor.mosaic_count
+    per_side = math.ceil(math.sqrt(count))
+    rows, columns = (side // per_side for side in sheet.shape)
+    if (rows * per_side, columns * per_side) != sheet.shape:
+        raise InputError(f"it is a mosaic whose {count} tiles do not divide its {sheet.shape} pixels")
+    if not (sheet.position and sheet.orientation and sheet.spacing and sheet.thickness):
+        raise InputError("it is a mosaic with no position, orientation or spacing")
+    # The position is that of a picture as large as the sheet, with the same centre as the first slice.
+    along, down = np.reshape(sheet.orientation, (2, 3))
+    inset = down * sheet.spacing[0] * (sheet.shape[0] - rows) + along * sheet.spacing[1] * (sheet.shape[1] - columns)
+    normal, stated = sheet.normal, vendor.slice_normal
+    doubt = None if len(stated) == 3 else "the mosaic has lost the private header that says which way its slices run"
+    step = abs(sheet.thickness) * (normal if doubt or normal @ stated > 0 else -normal)
+    return [
+        dataclasses.replace(
+            sheet,
+            corner=(tile // per_side * rows, tile % per_side * columns),
+            shape=(rows, columns),
+            position=_moved(sheet.position, inset / 2 + tile * step),
+            doubt=doubt,
+        )
+        for tile in range(count)
+    ]
+
+
+def _moved(position: Vector, shift: Array) -> Vector:
+    return tuple(np.add(position, shift).tolist())

@@ -1,0 +1,71 @@
+"""Tell a file's format from its name or its first bytes, and find files in a tree."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from lrframe.errors import InputError
+
+MODULES = {".nii.gz": "nifti", ".nii": "nifti", ".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy"}
+DICOM_SUFFIXES = (".dcm", ".ima")
+RECORD_SUFFIX = ".lrframe.toml"
+
+_PREAMBLE = 128
+# With no preamble, a file starts with an early element of group 0, 2 or 8, in either byte order.
+_FIRST_TAG = re.compile(rb"[\x02\x08]\x00[\x00-\x20]\x00|\x00\x08\x00[\x00-\x20]|\x00{4}\x04\x00{3}")
+
+
+def known_suffix(path: Path) -> str | None:
+    return next((suffix for suffix in MODULES if path.name.lower().endswith(suffix)), None)
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    if (suffix := known_suffix(path)) is None:
+        raise InputError(f"unknown file type; the name should end in one of {', '.join(MODULES)} or .dcm")
+    return path.name[: -len(suffix)], suffix
+
+
+def record_path(path: Path) -> Path:
+    path = Path(os.path.normpath(path.absolute())) if path.name in ("", "..") else path
+    return path.with_name(path.name + RECORD_SUFFIX)
+
+
+def starts_like_dicom(file: BinaryIO) -> bool:
+    start = file.read(_PREAMBLE + 4)
+    return start[_PREAMBLE:] == b"DICM" or bool(_FIRST_TAG.match(start))
+
+
+def is_dicom_source(path: Path) -> bool:
+    """DICOM files have any name, so a name that says nothing leaves it to the contents."""
+    if path.is_dir() or path.suffix.lower() in DICOM_SUFFIXES:
+        return True
+    if known_suffix(path):
+        return False
+    with path.open("rb") as file:
+        return starts_like_dicom(file)
+
+
+def is_dicom_target(path: Path) -> bool:
+    """A .dcm file, or a folder: one that exists, or a name that does not end like a file's."""
+    looks_like_file = known_suffix(path) or re.fullmatch(r"\.[a-z]{2,4}[0-9]?", path.suffix.lower())
+    return path.suffix.lower() in DICOM_SUFFIXES or not looks_like_file or (path.is_dir() and not known_suffix(path))
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Yield the ordinary files in a tree, in order. Hidden files and folders are left out."""
+    seen = set()
+    for root, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        # A link may lead back into the tree.
+        seen.add(os.path.realpath(root))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and os.path.realpath(Path(root, name)) not in seen
+        )
+        paths = (Path(root, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+
+
+def _refuse(error: OSError) -> None:
+    if Path(error.filename).name not in ("lost+found", "System Volume Information"):
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from error

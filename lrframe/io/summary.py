@@ -1,0 +1,27 @@
+"""Say what a file or folder holds."""
+
+from pathlib import Path
+
+from lrframe.errors import located
+from lrframe.io.files import holds_dicom, load
+
+
+def describe_scan(path: Path) -> str:
+    if holds_dicom(path):
+        from lrframe.io.dicom import listing, survey
+
+        with located(path):
+            found = survey.survey(path)
+            listing.choose(found[:1], None)
+            return listing.table(found)
+    image = load(path)
+    assert image.source is not None
+    facts = {
+        "shape": f"{' x '.join(map(str, image.data.shape))} ({image.axes})",
+        "voxel size": " x ".join(f"{size:.4g}" for size in image.voxel_size),
+        "stored as": image.source.dtype.name,
+        "modality": image.modality,
+        "sidecars": " ".join(image.source.sidecars),
+        "denoised": "by lrframe" if image.record else None,
+    }
+    return "\n".join(f"{name:<11} {value}" for name, value in facts.items() if value)

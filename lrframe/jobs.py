@@ -1,0 +1,80 @@
+"""The main job, from files to files."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from lrframe.denoising import denoise
+from lrframe.errors import InputError, located
+from lrframe.image import Image
+from lrframe.inputs import as_image
+from lrframe.io import load, load_parts, save
+from lrframe.io.atomic import written_folder
+from lrframe.io.files import PathLike, each_series, on_grid_of
+from lrframe.outputs import Outputs
+from lrframe.result import Result
+
+_log = logging.getLogger(__name__)
+
+
+def denoise_file(
+    source: PathLike,
+    target: PathLike,
+    *,
+    series: str | int | None = None,
+    like: PathLike | None = None,
+    noise_map: PathLike | None = None,
+    rank_map: PathLike | None = None,
+    residual: PathLike | None = None,
+    dtype: DTypeLike | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> None:
+    """Do what `lrframe denoise` does: check the outputs, load, denoise each part of the scan, and save.
+
+    With ``series="all"``, `target` gets a folder for each DICOM series. `options` go to `denoise`.
+    """
+    source = Path(source)
+    extras = {"noise_map": noise_map, "rank_map": rank_map, "residual": residual}
+    outputs = Outputs(Path(target), dtype=dtype, overwrite=overwrite, **{k: Path(v) for k, v in extras.items() if v})
+    if str(series).lower() == "all":
+        if like or outputs.extras:
+            raise InputError("--series all cannot be used with --like, maps or a report; pick one series")
+        _denoise_every_series(source, outputs, options)
+        return
+    parts = load_scan(source, series, like)
+    inputs = [source, like, *(value for key, value in options.items() if key != "pipeline")]
+    outputs.check(parts, [Path(path) for path in inputs if isinstance(path, str | os.PathLike)])
+    found = "; ".join(str(result.noise) for result in denoise_parts(parts, outputs, options))
+    _log.info("Wrote %s%s.", target, f" ({found})" if found else "")
+
+
+def load_scan(source: Path, series: str | int | None, like: PathLike | None) -> list[Image]:
+    """With `like`, it is that folder from which `series` picks."""
+    return [on_grid_of(load(source), load(like, series=series))] if like else load_parts(source, series=series)
+
+
+def denoise_parts(parts: list[Image], outputs: Outputs, options: dict[str, Any]) -> list[Result]:
+    options = dict(options)
+    axes = options.pop("axes", None)
+    if parts[0].source and parts[0].source.is_phase:
+        _log.warning("This is a phase series, and is copied unchanged. To use it, give it with --phase.")
+        save(parts, outputs.image, dtype=outputs.dtype, overwrite=outputs.overwrite)
+        return []
+    parts = [as_image(part, axes, None) for part in parts]
+    results = [denoise(part, **options) for part in parts]
+    outputs.write(parts, results)
+    return results
+
+
+def _denoise_every_series(source: Path, outputs: Outputs, options: dict[str, Any]) -> None:
+    found = each_series(source, outputs.image, overwrite=outputs.overwrite)
+    with written_folder(outputs.image) as folder:
+        for label, read in found:
+            with located(f"series {label}"):
+                _log.info("Series %s...", label)
+                denoise_parts(read(), Outputs(folder / label, dtype=outputs.dtype), options)
+    _log.info("Wrote %s.", outputs.image)
