@@ -7,24 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats
-from lrframe.engine import Grid, Progress, Traits, Whitening, Workers, run_stages
+from lrframe.arrays import Array
+from lrframe.engine import Grid, Progress, Stage, Traits, Whitening, run_stages
 from lrframe.errors import InputError
 from lrframe.estimation import Given, find_noise
+from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
-from lrframe.limits import require_memory
+from lrframe.limits import memory_budget, require_memory
 from lrframe.noise import Noise
 from lrframe.pipeline import NoiseSettings, Pipeline
 from lrframe.pipeline.record import check_repeat, checksums, with_record
 from lrframe.registry import Registry, installed
 from lrframe.result import Result
+from lrframe.threads import Workers
 from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
-# Float32 cannot resolve the noise on larger values, and their rounding would swamp their neighbours.
-_MAX_SIGNAL_TO_NOISE = 2.0**20
 _CLEAN_CONTRAST = 400
-_WORKING_COPIES = 7
+# In float32 arrays of the image's shape.
+_COPIES, _COLOUR_COPIES, _COMPLEX_COPIES, _SPECKLE_COPIES = 1.65, 4, 9, 6
+_ESTIMATION_BYTES = 110e6
 
 
 def denoise(
@@ -45,6 +47,7 @@ def denoise(
     voxel_size: Sequence[float] | None = None,
     overrides: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    memory: float | str | None = None,
     progress: Progress | None = None,
     registry: Registry | None = None,
 ) -> Result:
@@ -83,6 +86,8 @@ def denoise(
         Pipeline keys to change, as with ``--set``.
     workers : int
         Threads. Default: every core available. The result does not depend on it.
+    memory : bytes, or a text such as ``"4GB"``
+        The most that the whole process may take. The result does not depend on it.
     progress : callable
         Called with the share of the work that is done.
     registry : Registry
@@ -93,7 +98,8 @@ def denoise(
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.load(pipeline, registry=registry)
     image = as_image(image, axes, voxel_size)
-    require_memory(4.0 * _WORKING_COPIES * image.data.size, "denoising")
+    with memory_budget(memory):
+        require_memory(_least_memory(image), "denoising")
     inputs = {"axes": image.axes, "voxel_size": " x ".join(f"{size:.6g}" for size in image.voxel_size)}
     inputs |= checksums({"image": image.data})
     if phase is not None:
@@ -113,32 +119,30 @@ def denoise(
     inputs |= checksums({"mask": inside, "guide": guide, "labels": labels, **given.arrays})
     check_repeat(pipeline, inputs)
 
-    volumes, rank = Volumes(image, given.narrow(inside)), None
-    with pool:
-        found = find_noise(volumes, given, image.modality, registry)
+    rank = None
+    with pool, memory_budget(memory):
+        volumes = Volumes.of(image, given.narrow(inside), pool)
         if image.record is not None and not given.has_level:
             _log.warning("lrframe has denoised this image before. To denoise it again, give a sigma.")
             found = Noise("gaussian", 0.0)
-        stable = _stabilise(volumes, found, pool)
+        else:
+            found = find_noise(volumes, given, image.modality, registry, pool)
+        if not found.is_pointwise:
+            require_memory(_SPECKLE_COPIES * volumes.values[: pool.count].nbytes, "denoising speckle")
+        volumes.stabilise(found)
         whitening = Whitening(found, grid, pool)
-        scene = whitening.scene(stable, volumes.usable, volumes.series_shape, guide, labels)
+        scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
         pipeline = pipeline.for_image(Traits.of(scene, grid))
         stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
-        if labels is not None and not any(stage.similarity.needs_labels for stage in stages):
-            raise InputError("no stage uses the labels; choose a measure that does, as with --set similarity=semantic")
-        if guide is not None and all(stage.similarity.fills_window for stage in stages):
-            raise InputError("no stage matches patches, so none uses the guide; try the best pipeline")
+        _check_used(stages, guide, labels)
         if volumes.usable.any():
-            estimate, rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
-            whitening.undo(estimate, out=stable)
-            del scene, estimate
-            sample = slice(None, None, stable.size // 10_000 | 1)
-            before = volumes.values.ravel()[sample].copy()
-            _restore(volumes, stable, found, pool)
-            if len(stable) == 1 and found.spectrum is None:
-                _tell_if_clean(volumes, before, sample)
+            rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
+            whitening.undo(scene.volumes)
         else:
             _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")
+        volumes.restore(found)
+        if len(volumes.values) == 1 and found.spectrum is None:
+            _tell_if_clean(volumes)
     pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
     return Result(image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank)
 
@@ -155,41 +159,31 @@ def estimate_noise(
     """Find an image's noise as `denoise` does, and stop there."""
     image = as_image(image, axes, None)
     given = Given.combine(NoiseSettings(), image, None, model=noise, coils=coils)
-    volumes = Volumes(image, None if mask is None else as_mask(mask, image))
-    with Workers():
-        return find_noise(volumes, given, image.modality, registry or installed())
+    with Workers() as pool:
+        volumes = Volumes.of(image, None if mask is None else as_mask(mask, image), pool)
+        return find_noise(volumes, given, image.modality, registry or installed(), pool)
 
 
-def _stabilise(volumes: Volumes, noise: Noise, pool: Workers) -> Floats:
-    """Return the volumes in units of their noise. Voxels at which that makes no sense stop being usable."""
-    stable = np.empty_like(volumes.values)
-
-    def stabilise_volume(index: int) -> None:
-        with np.errstate(all="ignore"):
-            stable[index] = noise.stabilise(volumes.values[index], volumes.usable[index])
-        volumes.usable[index] &= (stable[index] < _MAX_SIGNAL_TO_NOISE) & (stable[index] > -_MAX_SIGNAL_TO_NOISE)
-
-    pool.each(stabilise_volume, len(stable))
-    return stable
+def _least_memory(image: Image) -> float:
+    """Return the bytes for the result, its masks and the estimate of the noise. The engine asks for its own."""
+    copies = _COMPLEX_COPIES if image.data.dtype.kind == "c" else _COLOUR_COPIES if "c" in image.axes else _COPIES
+    return 4 * copies * image.data.size + _ESTIMATION_BYTES
 
 
-def _tell_if_clean(volumes: Volumes, before: Floats, sample: slice) -> None:
-    inside = volumes.usable.ravel()[sample]
-    before, after = before[inside], volumes.values.ravel()[sample][inside]
-    if len(before) and _CLEAN_CONTRAST * np.std(after - before, dtype=float) < np.ptp(
-        np.quantile(before, [0.01, 0.99])
-    ):
+def _check_used(stages: list[Stage], guide: Array | None, labels: Array | None) -> None:
+    if labels is not None and not any(stage.similarity.needs_labels for stage in stages):
+        raise InputError("no stage uses the labels; choose a measure that does, as with --set similarity=semantic")
+    if guide is not None and all(stage.similarity.fills_window for stage in stages):
+        raise InputError("no stage matches patches, so none uses the guide; try the best pipeline")
+
+
+def _tell_if_clean(volumes: Volumes) -> None:
+    shape, size = volumes.values.shape, volumes.values.size
+    sample = np.unravel_index(np.arange(0, size, size // 10_000 | 1), shape)
+    before, after = (values[sample][volumes.usable[sample]] for values in (volumes.source, volumes.values))
+    before = before.astype(float)
+    if len(before) and _CLEAN_CONTRAST * np.std(after - before) < np.ptp(np.quantile(before, [0.01, 0.99])):
         _log.warning("The image has almost no noise beside its detail, and has hardly changed.")
-
-
-def _restore(volumes: Volumes, estimate: Floats, noise: Noise, pool: Workers) -> None:
-    def restore_volume(index: int) -> None:
-        volume, usable = volumes.values[index], volumes.usable[index]
-        if usable.any():
-            with np.errstate(all="ignore"):
-                np.copyto(volume, noise.restore(estimate[index], volume, usable), where=usable)
-
-    pool.each(restore_volume, len(estimate))
 
 
 def _pinned(given: Given, found: Noise) -> NoiseSettings:
@@ -198,4 +192,4 @@ def _pinned(given: Given, found: Noise) -> NoiseSettings:
     if not is_simple or given.noise_scan is not None:
         return given.settings
     coils = found.coils if found.model == "noncentral-chi" else None
-    return given.settings.replace(model=found.model, sigma=float(found.sigma), coils=coils, correlation=None)
+    return given.settings.replace(model=found.model, sigma=found.typical_sigma, coils=coils, correlation=None)

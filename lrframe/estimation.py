@@ -14,10 +14,12 @@ from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_image, as_sigma_map, as_volume_sigmas
 from lrframe.noise import Noise, spectrum_of
+from lrframe.noise.maps import SmoothMap
 from lrframe.pipeline import NoiseSettings
 from lrframe.pipeline.model import DEFAULT_ESTIMATOR
 from lrframe.plugin import NoiseEstimator, Observation
 from lrframe.registry import Registry
+from lrframe.threads import Workers
 from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
@@ -107,16 +109,14 @@ class Given:
         return spectrum_of(functools.reduce(np.multiply.outer, along_axes))
 
 
-def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: Registry) -> Noise:
+def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: Registry, workers: Workers) -> Noise:
     settings = given.settings
     model = "noncentral-chi" if settings.coils and settings.model == "auto" else settings.model
     if volumes.is_complex and model not in ("auto", "gaussian"):
         raise InputError(f"the noise in complex data is gaussian, not {model}")
-    if model in _NEVER_NEGATIVE and (count := np.count_nonzero((volumes.values < 0) & volumes.usable)):
-        raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
     if given.noise_scan is not None and model not in ("auto", "gaussian", "rician", "noncentral-chi"):
         raise InputError(f"{model} noise follows the signal, so a scan with no signal cannot give its level")
-    seen = volumes if given.noise_scan is None else Volumes(given.noise_scan, None)
+    seen = volumes if given.noise_scan is None else Volumes.of(given.noise_scan, None, workers)
     observation = Observation(
         seen.values,
         seen.usable,
@@ -127,6 +127,9 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
         modality=modality,
         is_noise_only=seen is not volumes,
     )
+    if model in _NEVER_NEGATIVE and Observation(volumes.values, volumes.usable).has_negatives:
+        count = np.count_nonzero((volumes.values < 0) & volumes.usable)
+        raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
     if seen is not volumes and volumes.is_complex != seen.is_complex:
         raise InputError("the image and the noise scan must both be complex, or neither")
     estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
@@ -134,7 +137,7 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
         found = _checked(estimator.estimate(observation), observation, estimator)
     if given.volume_sigmas is None:
         return found
-    return dataclasses.replace(found, covariance=np.diag(np.square(given.volume_sigmas / found.sigma)))
+    return dataclasses.replace(found, covariance=np.diag(np.square(given.volume_sigmas / found.typical_sigma)))
 
 
 def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) -> Noise:
@@ -142,7 +145,8 @@ def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) 
     count, *shape = observation.volumes.shape
     if not isinstance(found, Noise) or np.shape(found.sigma) not in ((), tuple(shape)):
         raise estimator.fault("returned something other than a Noise with a number or a map on the image's grid")
-    if observation.sigma is None and not np.all(np.isfinite(found.sigma) & (np.asarray(found.sigma) >= 0)):
+    levels = found.sigma if isinstance(found.sigma, SmoothMap) else np.asarray(found.sigma)
+    if observation.sigma is None and not 0 <= levels.min() <= levels.max() < np.inf:
         raise estimator.fault("returned a sigma that is negative, NaN or infinite")
     if found.spectrum is not None and not (found.spectrum.ndim == len(shape) and 0 < found.spectrum.sum() < np.inf):
         raise estimator.fault(

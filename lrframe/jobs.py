@@ -14,6 +14,7 @@ from lrframe.inputs import as_image
 from lrframe.io import load, load_parts, save
 from lrframe.io.atomic import written_folder
 from lrframe.io.files import PathLike, each_series, on_grid_of
+from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
 from lrframe.result import Result
 
@@ -31,6 +32,7 @@ def denoise_file(
     residual: PathLike | None = None,
     dtype: DTypeLike | None = None,
     overwrite: bool = False,
+    memory: float | str | None = None,
     **options: Any,
 ) -> None:
     """Do what `lrframe denoise` does: check the outputs, load, denoise each part of the scan, and save.
@@ -40,6 +42,13 @@ def denoise_file(
     source = Path(source)
     extras = {"noise_map": noise_map, "rank_map": rank_map, "residual": residual}
     outputs = Outputs(Path(target), dtype=dtype, overwrite=overwrite, **{k: Path(v) for k, v in extras.items() if v})
+    with memory_budget(memory):
+        _run(source, outputs, series, like, options)
+
+
+def _run(
+    source: Path, outputs: Outputs, series: str | int | None, like: PathLike | None, options: dict[str, Any]
+) -> None:
     if str(series).lower() == "all":
         if like or outputs.extras:
             raise InputError("--series all cannot be used with --like, maps or a report; pick one series")
@@ -49,7 +58,7 @@ def denoise_file(
     inputs = [source, like, *(value for key, value in options.items() if key != "pipeline")]
     outputs.check(parts, [Path(path) for path in inputs if isinstance(path, str | os.PathLike)])
     found = "; ".join(str(result.noise) for result in denoise_parts(parts, outputs, options))
-    _log.info("Wrote %s%s.", target, f" ({found})" if found else "")
+    _log.info("Wrote %s%s.", outputs.image, f" ({found})" if found else "")
 
 
 def load_scan(source: Path, series: str | int | None, like: PathLike | None) -> list[Image]:

@@ -1,17 +1,17 @@
 """Run tiles on threads, and hand back their results in a fixed order."""
 
 import functools
-import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from lrframe.errors import InputError
+from lrframe.limits import core_count
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -24,7 +24,7 @@ class Workers:
 
     def __init__(self, count: int | None = None) -> None:
         if count is None:
-            count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            count = core_count()
         elif not 1 <= count <= MAX_WORKERS:
             raise InputError(f"workers = {count}: should be from 1 to {MAX_WORKERS}")
         self.count = count
@@ -41,19 +41,23 @@ class Workers:
         self._pool.shutdown(wait=error is not KeyboardInterrupt, cancel_futures=True)
         self._blas_limit.restore_original_limits()
 
-    def map(self, function: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
-        """Yield results in order, with only a few waiting at any time."""
+    def map(self, function: Callable[[Task], Outcome], tasks: Iterable[Task], *, ahead: int = 0) -> Iterator[Outcome]:
+        """Yield results in order, with only a few, or `ahead`, waiting at any time."""
+        if self.count == 1:
+            yield from map(function, tasks)
+            return
         pending: deque[Future[Outcome]] = deque()
         for task in tasks:
             pending.append(self._pool.submit(function, task))
-            if len(pending) > 3 * self.count:
+            if len(pending) > (ahead or 3 * self.count):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
-    def each(self, function: Callable[[int], object], count: int) -> None:
-        """Call a function with each index below `count`."""
-        deque(self.map(function, range(count)), maxlen=0)
+    def each(self, function: Callable[[Any], object], tasks: Iterable[Any]) -> None:
+        """Call a function on every task. One alone is not worth waking a thread for."""
+        tasks = list(tasks)
+        deque(self.map(function, tasks) if len(tasks) > 1 else map(function, tasks), maxlen=0)
 
     def check_running(self) -> None:
         """End a task early once its run has been given up."""

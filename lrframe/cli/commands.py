@@ -30,6 +30,7 @@ Dtype = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory to take, such as 4GB.")]
 NoiseModel = Annotated[
     str | None,
     Option(
@@ -93,6 +94,7 @@ def denoise(
     like: Like = None,
     axes: Axes = None,
     workers: Workers = None,
+    memory: Memory = None,
     overwrite: Overwrite = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
@@ -126,6 +128,7 @@ def denoise(
             axes=axes,
             overrides=overrides,
             workers=workers,
+            memory=memory,
             progress=progress,
         )
 

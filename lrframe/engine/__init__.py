@@ -5,8 +5,7 @@ from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.scene import Scene, Whitening
 from lrframe.engine.stage import Condition, Stage
 from lrframe.engine.traits import Traits
-from lrframe.engine.usable import usable_voxels
-from lrframe.threads import Workers
+from lrframe.engine.usable import drop_background
 
 __all__ = [
     "CoarseMap",
@@ -17,7 +16,6 @@ __all__ = [
     "Stage",
     "Traits",
     "Whitening",
-    "Workers",
     "run_stages",
-    "usable_voxels",
+    "drop_background",
 ]

@@ -1,12 +1,19 @@
 """Hold plugins to their contracts, so that a faulty one is named and cannot corrupt memory."""
 
 import functools
+import logging
+import math
 
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Indices, Mask, Shape
 from lrframe.linalg import kernel
 from lrframe.plugin import Estimate, Groups, Search, Similarity, Solver
+
+_log = logging.getLogger(__name__)
+_SAMPLE_SIZE = 10_000
+_CLEARLY_SIGNAL = 3.0
+_ROUNDING = 1e-3
 
 
 def checked_features(similarity: Similarity, guide: Floats, labels: Array | None) -> Floats | None:
@@ -58,6 +65,28 @@ def check_finite(solver: Solver, sums: Floats) -> None:
     """Check a tile's blended patches: any NaN from the solver ends up in them."""
     if not np.isfinite(sums).all():
         raise solver.fault("returned NaN or infinite values")
+
+
+class EffectCheck:
+    """Catches a solver that wipes the image out or leaves it as it was, from a sample of the first volume."""
+
+    def __init__(self, solver: Solver, noisy: Floats, usable: Mask | None) -> None:
+        self._solver, self._length, shape = solver, len(noisy), noisy.shape[:-1]
+        places = np.unravel_index(np.arange(0, math.prod(shape), math.prod(shape) // _SAMPLE_SIZE | 1), shape)
+        self._places = places if usable is None else tuple(along[usable[places]] for along in places)
+        self._before = noisy[*self._places, 0]
+        self._after = np.empty_like(self._before)
+
+    def add(self, start: int, planes: Floats) -> None:
+        depths, *others = self._places
+        inside = slice(*np.searchsorted(depths, [start, start + len(planes)]))
+        self._after[inside] = planes[depths[inside] - start, *(along[inside] for along in others), 0]
+        if start + len(planes) < self._length or not len(depths):
+            return
+        if not self._after.any() and np.abs(self._before).mean() > _CLEARLY_SIGNAL:
+            raise self._solver.fault("returned nothing but zeros")
+        if np.abs(self._after - self._before).max() < _ROUNDING < np.ptp(self._before):
+            _log.warning("Solver '%s' removed nothing from the image.", self._solver.name)
 
 
 @functools.lru_cache(maxsize=64)

@@ -4,27 +4,35 @@ import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
 from lrframe.linalg import kernel
+from lrframe.noise.maps import Map
+from lrframe.parts import Window, parts_of
+from lrframe.threads import Workers
 
 _WAITING, _QUEUED, _FILLED = 0, 1, 2
 # A prime, so that the noise does not repeat in step with rows or slices.
 _NOISE_LENGTH = 65_537
-_SHIFT_PER_VOLUME = 7919
+_SHIFT_PER_PART = 7919
 
 
 def extend_smoothly(volume: Floats, usable: Mask, depth: int) -> None:
     """Continue the usable voxels for `depth` voxels outwards. What lies further out becomes zero."""
     shape = (1,) * (3 - volume.ndim) + volume.shape
-    np.copyto(volume, 0, where=~usable)
     state = (usable * np.uint8(_FILLED)).reshape(shape)
-    queue = np.empty(volume.size - np.count_nonzero(usable), np.intp)
+    queue = np.empty(volume.size - np.count_nonzero(usable), np.uint32)
     _grow(volume.reshape(shape), state, queue, depth)
 
 
-def add_noise_outside(volumes: Floats, usable: Mask, level: Floats | None) -> None:
+def add_noise_outside(volumes: Floats, usable: Mask, level: Map | None, workers: Workers) -> None:
     noise = np.random.default_rng(0).standard_normal(_NOISE_LENGTH, np.float32)
-    for index, (volume, inside) in enumerate(zip(volumes, usable, strict=True)):
-        repeated = np.resize(np.roll(noise, index * _SHIFT_PER_VOLUME), volume.shape)
-        np.add(volume, repeated if level is None else repeated * level, out=volume, where=~inside)
+
+    def add_to_part(task: tuple[int, Window]) -> None:
+        number, part = task
+        if not usable[part].all():
+            repeated = np.resize(np.roll(noise, number * _SHIFT_PER_PART), usable[part].shape)
+            repeated *= ~usable[part]
+            volumes[part] += repeated if level is None else repeated * level[part[1:]]
+
+    workers.each(add_to_part, enumerate(parts_of(volumes.shape, batch_axes=1)))
 
 
 @kernel
@@ -35,7 +43,10 @@ def _grow(volume: Floats, state: Array, queue: Array, depth: int) -> None:
     for z in range(slices):
         for y in range(rows):
             for x in range(columns):
-                if state[z, y, x] == _WAITING and (
+                if state[z, y, x] != _WAITING:
+                    continue
+                volume[z, y, x] = 0
+                if (
                     state[max(z - 1, 0), y, x] == _FILLED
                     or state[min(z + 1, slices - 1), y, x] == _FILLED
                     or state[z, max(y - 1, 0), x] == _FILLED
@@ -50,7 +61,8 @@ def _grow(volume: Floats, state: Array, queue: Array, depth: int) -> None:
     start = 0
     for _ in range(depth):
         stop = end
-        for voxel in queue[start:stop]:
+        for position in range(start, stop):
+            voxel = np.intp(queue[position])
             z, y, x = voxel // (rows * columns), voxel // columns % rows, voxel % columns
             total, count = 0.0, 0
             for near_z in range(max(z - 1, 0), min(z + 2, slices)):

@@ -1,14 +1,13 @@
 """Separable filters on tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats
-from lrframe.engine.tiles import slabs
+from lrframe.arrays import Array, Floats, Shape
 from lrframe.linalg import LANES, kernel, load, store
-from lrframe.threads import Workers
+from lrframe.parts import Window
 
 
 def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:
@@ -19,7 +18,7 @@ def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:
     strides = [math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim)]
     lead = max(stride * (len(weights) - 1) for stride, weights in zip(strides, taps, strict=True))
     padded = np.zeros(lead + values.size + LANES, np.float32)
-    padded[lead : lead + values.size] = values.ravel()
+    padded[lead : lead + values.size].reshape(values.shape)[...] = values
     for stride, weights in zip(strides, taps, strict=True):
         _convolve_in_place(padded, lead, weights, stride)
     return padded[lead : lead + values.size].reshape(values.shape)
@@ -29,24 +28,19 @@ def blur_radius(width: float) -> int:
     return math.ceil(2 * width)
 
 
-def blurred_window(image: Floats, window: tuple[slice, ...], widths: Array) -> Floats:
-    """Return a part of an image under a Gaussian, with the image's edge voxels repeated beyond it."""
+def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Window, widths: Array) -> Floats:
+    """Return a part of an image under a Gaussian, with the image mirrored at its borders. `read` gives any part."""
     radius = blur_radius(max(widths))
-    wanted = [(part.start - radius, part.stop + radius) for part in window]
-    values = image[tuple(slice(max(low, 0), high) for low, high in wanted)]
-    missing = [(max(-low, 0), max(high - length, 0)) for (low, high), length in zip(wanted, image.shape, strict=True)]
+    if not radius:
+        return read(window).copy()
+    wanted = [(part.start - radius, part.stop + radius, length) for part, length in zip(window, shape, strict=True)]
+    values = read(tuple(slice(max(low, 0), min(high, length)) for low, high, length in wanted))
+    missing = [(max(-low, 0), max(high - length, 0)) for low, high, length in wanted]
     if any(map(any, missing)):
-        values = np.pad(values, missing, mode="edge")
+        values = np.pad(values, missing, mode="symmetric")
     bells = [np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2) for width in widths]
     smooth = convolve(values, [(bell / bell.sum()).astype(np.float32) for bell in bells])
-    return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * image.ndim])
-
-
-def add_blurred(target: Floats, image: Floats, share: float, widths: Array, workers: Workers) -> None:
-    def add_to_slab(slab: tuple[slice, ...]) -> None:
-        target[slab] += share * blurred_window(image, slab, widths)
-
-    list(workers.map(add_to_slab, slabs(target.shape)))
+    return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * len(shape)])
 
 
 @kernel

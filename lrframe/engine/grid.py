@@ -4,10 +4,12 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lrframe.arrays import Array, Shape
+from lrframe.parts import Window
 
 # Boxes go only part of the way to being cubes in millimetres: thick slices are smoother than their spacing says.
 _ANISOTROPY = 0.6
@@ -47,12 +49,23 @@ class Grid:
         """Put one value for each image axis in the engine's order."""
         return tuple(per_axis[axis] for axis in self.axes)
 
-    def view(self, volume: Array) -> Array:
+    def view(self, volume: Any) -> Any:
         """View an array whose last axes are this grid's with the engine's axes instead."""
         lead = volume.ndim - len(self.shape)
         single = tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
         order = [*(lead + axis for axis in single), *range(lead), *(lead + axis for axis in self.axes)]
-        return volume.transpose(order)[(0,) * len(single)]
+        return volume.transpose(order)[(0,) * len(single)] if single else volume.transpose(order)
+
+    def empty(self, count: int, dtype: type) -> Array:
+        """Allocate `count` volumes on this grid whose `view` is contiguous."""
+        order = [*(axis for axis in range(len(self.shape)) if axis not in self.axes), *self.axes]
+        volumes: Array = np.empty((count, *(self.shape[axis] for axis in order)), dtype)
+        return volumes.transpose(0, *(1 + np.argsort(order)))
+
+    def unarrange(self, window: Window) -> Window:
+        """Turn a window on the `view` of some volumes into one on the volumes themselves."""
+        spans = dict(zip(self.axes, window[1:], strict=True))
+        return window[0], *(spans.get(axis, slice(0, 1)) for axis in range(len(self.shape)))
 
     def box(self, side: int, limits: Sequence[int], *, growth: int = 1) -> list[int]:
         """Shape a box with about as many voxels as a cube of `side`, to the voxel size and within `limits`.

@@ -1,28 +1,33 @@
 """Run a list of stages over a volume."""
 
+import functools
 import itertools
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from lrframe.arrays import Floats, Indices, Mask
+from lrframe.arrays import Floats, Indices
+from lrframe.engine.blending import Blender
+from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
+from lrframe.engine.planes import Planes
 from lrframe.engine.scene import Scene, mix_volumes, principal_axes
-from lrframe.engine.stage import Stage
-from lrframe.engine.sweep import Sweep, Task
-from lrframe.plugin import Solver
+from lrframe.engine.stage import RESTORE_WIDTH, Stage
+from lrframe.engine.sweep import Pass, PutBack, Sweep
+from lrframe.limits import require_memory, spare_memory
+from lrframe.parts import parts_of
 from lrframe.threads import Workers
 
 Progress: TypeAlias = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""
 
-_log = logging.getLogger(__name__)
-_SAMPLE_SIZE = 10_000
-_CLEARLY_SIGNAL = 3.0
-_ROUNDING = 1e-3
+_SLAB_VALUES = 2**23
+# A pass holds its pilot, sums and weights. In slabs it also copies them as they grow, and keeps a part between turns.
+_WHOLE_COPIES, _SLAB_COPIES, _HELD_COPIES = 3.0, 2.5, 1.5
+# Kernels that have yet to be loaded or compiled.
+_RESERVE = 60e6
 
 
 @dataclass(frozen=True)
@@ -45,66 +50,54 @@ class CoarseMap:
         return full
 
 
-def run_stages(
-    scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress
-) -> tuple[Floats, CoarseMap]:
-    """Return the denoised volumes, and the last stage's ranks."""
-    volumes, rotation = scene.volumes, None
-    if len(volumes) > 1 and any(stage.series == "components" for stage in stages):
-        rotation = principal_axes(volumes)
-        volumes = mix_volumes(rotation, volumes)
-    sweeps = [sweep for stage in stages for sweep in [Sweep(stage, scene, grid, workers)] * stage.iterations]
-    total = sum(len(sweep.tiles) * (1 if sweep.stage.series == "joint" else len(volumes)) for sweep in sweeps)
-    counter = itertools.count(1)
-    estimate = None
-    for sweep in sweeps:
-        run = _run_jointly if sweep.stage.series == "joint" else _run_on_each
-        estimate, ranks = run(sweep, scene, volumes, estimate, lambda: progress(next(counter) / total))
-        _check_effect(sweep.stage.solver, volumes[0], estimate[0], scene.usable)
-    assert estimate is not None
-    centres = [places + side // 2 for places, side in zip(sweep.places, sweep.patch, strict=True)]
-    return estimate if rotation is None else mix_volumes(rotation.T, estimate), CoarseMap(ranks, centres, grid)
+def run_stages(scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress) -> CoarseMap:
+    """Denoise the scene's volumes in place, and return the last stage's ranks."""
+    rotation = None
+    if len(scene.volumes) > 1 and not scene.is_unrelated and any(stage.series == "components" for stage in stages):
+        rotation = principal_axes(scene.volumes)
+        mix_volumes(rotation, scene.volumes, workers)
+    blenders = [Blender(stage, scene, grid, workers) for stage in stages]
+    noisy, counter = blenders[0].noisy, itertools.count(1)
+    total = sum(len(one.tiles) * len(one.selections) * one.stage.iterations for one in blenders)
+    passes: list[Pass] = []
+    for blender in (one for one in blenders for _ in range(one.stage.iterations)):
+        passes.append(sweep := Sweep(blender, workers, lambda: progress(next(counter) / total), is_first=not passes))
+        if blender.stage.restore:
+            # Little of the noise is in the smooth part of what was removed, but faint lesions are.
+            passes.append(PutBack(noisy, blender.stage.restore, RESTORE_WIDTH * grid.blur_shape, workers))
+    if scene.quiet_scale:
+        passes.append(PutBack(noisy, 1.0, scene.quiet_scale * grid.blur_shape, workers))
+
+    # A blur reads a few planes of the noisy image behind those that are finished.
+    margin = blur_radius(max(RESTORE_WIDTH, scene.quiet_scale or 0, *(stage.blur for stage in stages)))
+    thickness, finished = _slab_thickness(blenders, passes, workers), Planes(noisy.shape[1:])
+    while finished.stop < len(noisy):
+        finished.append(functools.reduce(lambda planes, one: one.advance(planes, thickness), passes, noisy[:0]))
+        start, stop = finished.start, finished.stop - margin * (finished.stop < len(noisy))
+        _copy(finished.take_until(stop), noisy[start : max(start, stop)], workers)
+    if rotation is not None:
+        mix_volumes(rotation.T, scene.volumes, workers)
+    centres = [places + side // 2 for places, side in zip(blender.places, blender.patch, strict=True)]
+    return CoarseMap(sweep.ranks, centres, grid)
 
 
-def _run_on_each(
-    sweep: Sweep, scene: Scene, volumes: Floats, pilots: Floats | None, advance: Callable[[], None]
-) -> tuple[Floats, Floats]:
-    estimates, ranks = np.empty_like(volumes) if pilots is None else pilots, []
-    for index, volume in enumerate(volumes):
-        pilot = None if pilots is None else np.ascontiguousarray(pilots[index])
-        guide = next(image for image in (scene.guide, pilot, volume) if image is not None)
-        estimates[index], rank = sweep.run(Task(volume, pilot, guide, guide is volume), advance)
-        ranks.append(rank)
-    return estimates, np.mean(ranks, axis=0)
+def _slab_thickness(blenders: list[Blender], passes: list[Pass], workers: Workers) -> int:
+    """Return how many planes to take at a time: few enough for the memory, and enough to keep the threads busy."""
+    noisy, lags = blenders[0].noisy, [one.lag for one in passes]
+    plane, fixed = noisy[0].nbytes, _RESERVE + workers.count * max(one.bytes_per_thread for one in blenders)
+
+    def need(thickness: int) -> float:
+        if thickness >= len(noisy):
+            return fixed + _WHOLE_COPIES * noisy.nbytes
+        return fixed + plane * (_HELD_COPIES * sum(lags) + _SLAB_COPIES * (thickness + max(lags)))
+
+    usual = max(1, _SLAB_VALUES // noisy[0].size)
+    if any(one.needs_whole_image for one in blenders) or need(len(noisy)) <= need(usual):
+        usual = len(noisy)
+    choices = [usual] if any(one.needs_whole_image for one in blenders) else [usual, max(usual // 4, 1), 1]
+    require_memory(min(map(need, choices)), "denoising")
+    return next((choice for choice in choices if need(choice) <= spare_memory()), min(choices, key=need))
 
 
-def _run_jointly(
-    sweep: Sweep, scene: Scene, volumes: Floats, pilots: Floats | None, advance: Callable[[], None]
-) -> tuple[Floats, Floats]:
-    def series_last(values: Floats) -> Floats:
-        return np.ascontiguousarray(np.moveaxis(values, 0, -1)).reshape(*values.shape[1:], *scene.series_shape)
-
-    guide = scene.guide
-    if guide is None and sweep.stage.similarity.fills_window:
-        guide = volumes[0]
-    elif guide is None:
-        best = volumes if pilots is None else pilots
-        guide = mix_volumes(principal_axes(best)[:1], best)[0]
-    is_noisy = pilots is None and scene.guide is None
-    task = Task(series_last(volumes), None if pilots is None else series_last(pilots), guide, is_noisy)
-    estimate, ranks = sweep.run(task, advance)
-    return np.moveaxis(estimate.reshape(*guide.shape, -1), -1, 0), ranks
-
-
-def _check_effect(solver: Solver, noisy: Floats, estimate: Floats, usable: Mask | None) -> None:
-    """Catch a solver that wipes the image out or leaves it as it was."""
-    sample = slice(None, None, noisy.size // _SAMPLE_SIZE | 1)
-    before, after = noisy.flat[sample], estimate.flat[sample]
-    if usable is not None:
-        before, after = before[usable.ravel()[sample]], after[usable.ravel()[sample]]
-    if not len(before):
-        return
-    if not after.any() and np.abs(before).mean() > _CLEARLY_SIGNAL:
-        raise solver.fault("returned nothing but zeros")
-    if np.abs(after - before).max() < _ROUNDING < np.ptp(before):
-        _log.warning("Solver '%s' removed nothing from the image.", solver.name)
+def _copy(source: Floats, target: Floats, workers: Workers) -> None:
+    workers.each(lambda part: np.copyto(target[part], source[part]), parts_of(source.shape[:-1]))

@@ -1,17 +1,17 @@
 """What the engine works on: volumes whose noise has been made white."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask, Shape
 from lrframe.engine.fill import add_noise_outside, extend_smoothly
-from lrframe.engine.filters import add_blurred
 from lrframe.engine.grid import Grid
 from lrframe.noise import Noise
+from lrframe.noise.maps import Map
 from lrframe.noise.spectrum import Colour
+from lrframe.parts import layers_of
 from lrframe.threads import Workers
 
 _FILL_DEPTH = {2: 64, 3: 16}
@@ -27,11 +27,15 @@ class Scene:
     series_shape: Shape
     usable: Mask | None = None
     """Where any volume holds data. None is everywhere."""
-    level: Floats | None = None
+    level: Map | None = None
     """The noise's standard deviation. None is 1."""
     guide: Floats | None = None
     """Another image to match on."""
     labels: Array | None = None
+    quiet_scale: float | None = None
+    """As in `Noise`."""
+    is_unrelated: bool = False
+    """Whether each volume is to be taken as an image of its own."""
 
 
 class Whitening:
@@ -42,9 +46,11 @@ class Whitening:
     """
 
     def __init__(self, noise: Noise, grid: Grid, workers: Workers) -> None:
-        self._grid, self._workers = grid, workers
-        self._level = self._arranged(noise.relative_level)
-        self._quiet_scale, self._colour = noise.quiet_scale, None
+        self._noise, self._grid, self._workers = noise, grid, workers
+        level, self._colour = noise.relative_level, None
+        self._level = None if level is None else grid.view(level)
+        if isinstance(self._level, np.ndarray):
+            self._level = np.ascontiguousarray(self._level)
         if noise.spectrum is not None:
             self._colour = Colour(
                 grid.view(noise.spectrum), grid.arrange(grid.shape), has_streaks=bool(noise.quiet_scale)
@@ -61,50 +67,42 @@ class Whitening:
     def scene(
         self, stable: Floats, usable: Mask, series_shape: Shape, guide: Array | None, labels: Array | None
     ) -> Scene:
-        """`stable` may be overwritten. What it holds outside `usable` has no effect."""
-        volumes, inside = (np.ascontiguousarray(self._grid.view(part)) for part in (stable, usable))
-        has_gaps = not inside.all()
+        """Whiten `stable` in place. It is laid out by `Grid.empty`; what it holds outside `usable` has no effect."""
+        volumes, inside = self._grid.view(stable), self._grid.view(usable)
+        has_gaps, depth = not inside.all(), _FILL_DEPTH[self._grid.dimensions]
         if has_gaps:
-            depth = _FILL_DEPTH[self._grid.dimensions]
-            self._workers.each(lambda index: extend_smoothly(volumes[index], inside[index], depth), len(volumes))
-        if self._quiet_scale:
-            self._unfiltered = volumes.copy()
+            self._workers.each(lambda index: extend_smoothly(volumes[index], inside[index], depth), range(len(volumes)))
         if self._colour is not None:
-            self._filter_each(volumes, self._colour.remove)
+            self._colour.remove(volumes, self._workers)
         if has_gaps:
             # Without noise, matching would prefer the made-up patches to the real ones.
-            add_noise_outside(volumes, inside, self._level)
+            add_noise_outside(volumes, inside, self._level, self._workers)
         if self._mixing is not None:
-            volumes = mix_volumes(np.linalg.inv(self._mixing), volumes)
-        anywhere = np.asarray(inside.any(axis=0))
+            mix_volumes(np.linalg.inv(self._mixing), volumes, self._workers)
+        anywhere = inside.any(axis=0) if has_gaps and len(inside) > 1 else inside[0]
         if guide is not None and anywhere.any():
             # A guide takes the spread of the image, so that thresholds on distances keep their meaning.
             guide = self._grid.view(guide)
             guide = np.ascontiguousarray(guide * (volumes[0][anywhere].std() / (guide[anywhere].std() or 1)))
+        labels = None if labels is None else np.ascontiguousarray(self._grid.view(labels))
+        # Speckle lasts from frame to frame, so a long series has no more of it to average than one frame has.
+        is_unrelated = "speckle" in self._noise.model and self._mixing is None
+        usable_anywhere = anywhere if has_gaps and not anywhere.all() else None
         return Scene(
-            volumes, series_shape, None if anywhere.all() else anywhere, self._level, guide, self._arranged(labels)
+            volumes, series_shape, usable_anywhere, self._level, guide, labels, self._noise.quiet_scale, is_unrelated
         )
 
-    def undo(self, estimate: Floats, out: Floats) -> None:
+    def undo(self, volumes: Floats) -> None:
         if self._mixing is not None:
-            estimate = mix_volumes(self._mixing, estimate)
+            mix_volumes(self._mixing, volumes, self._workers)
         if self._colour is not None:
-            self._filter_each(estimate, self._colour.apply)
-        if self._quiet_scale:
-            widths = self._quiet_scale * self._grid.blur_shape
-            for denoised, noisy in zip(estimate, self._unfiltered, strict=True):
-                add_blurred(denoised, noisy - denoised, 1.0, widths, self._workers)
-        self._grid.view(out)[...] = estimate
-
-    def _filter_each(self, volumes: Floats, function: Callable[[Floats], Floats]) -> None:
-        self._workers.each(lambda index: np.copyto(volumes[index], function(volumes[index])), len(volumes))
-
-    def _arranged(self, values: Array | None) -> Array | None:
-        return None if values is None else np.ascontiguousarray(self._grid.view(values))
+            self._colour.apply(volumes, self._workers)
 
 
-def mix_volumes(matrix: Array, volumes: Floats) -> Floats:
-    return np.tensordot(matrix.astype(np.float32), volumes, 1)
+def mix_volumes(matrix: Array, volumes: Floats, workers: Workers) -> None:
+    """Multiply each voxel's series by a matrix, in place."""
+    single, columns = matrix.astype(np.float32), volumes.reshape(len(volumes), -1)
+    workers.each(lambda part: np.copyto(columns[part], single @ columns[part]), layers_of(columns.shape, axis=1))
 
 
 def principal_axes(volumes: Floats) -> Array:

@@ -6,8 +6,6 @@ from typing import Literal, Self
 
 from pydantic import Field, InstanceOf, model_validator
 
-from lrframe.arrays import Shape
-from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
 from lrframe.engine.traits import Traits
 from lrframe.errors import InputError
@@ -135,14 +133,6 @@ class Stage(Settings):
         layout = self.layout(grid)
         similarity = self.similarity.replace(search_radius=layout.radius)
         return self.replace(when=None, patch_size=layout.patch, step=layout.step, similarity=similarity)
-
-    def halo(self, grid: Grid) -> Shape:
-        """Return how far, along each axis, a voxel's result can depend on this stage's input."""
-        layout = self.layout(grid)
-        # A window moved inwards at a border spans twice its radius, and any patch in it may hold the voxel.
-        reach = [2 * radius + side - 1 for radius, side in zip(layout.radius, layout.patch, strict=True)]
-        restoring = blur_radius(RESTORE_WIDTH) if self.restore else 0
-        return tuple(self.iterations * (length + restoring) + blur_radius(self.blur) for length in reach)
 
 
 @dataclass(frozen=True)

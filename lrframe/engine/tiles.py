@@ -8,7 +8,8 @@ import numpy as np
 from lrframe.arrays import Indices, Shape
 
 _REFERENCES_PER_SIDE = {2: 24, 3: 8}
-_SLAB_SIDE = 32
+_FLAT_TILE = (4, 12, 12)
+_LARGE_PLANE = 2**17
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,12 @@ def reference_places(shape: Shape, patch: Shape, step: Shape) -> list[Indices]:
     ]
 
 
-def make_tiles(places: list[Indices], patch: Shape, radius: Shape) -> list[Tile]:
-    per_side = _REFERENCES_PER_SIDE[len(places)]
-    spans = [_cut_axis(*along_axis, per_side) for along_axis in zip(places, patch, radius, strict=True)]
+def make_tiles(places: list[Indices], patch: Shape, radius: Shape, plane_size: int) -> list[Tile]:
+    """Return the tiles row by row. A pass holds a row's planes in memory, so large planes get flatter tiles."""
+    per_side = [_REFERENCES_PER_SIDE[len(places)]] * len(places)
+    if plane_size > _LARGE_PLANE and len(places) == 3:
+        per_side = list(_FLAT_TILE)
+    spans = [_cut_axis(*along_axis) for along_axis in zip(places, patch, radius, per_side, strict=True)]
     return [Tile(*zip(*parts, strict=True)) for parts in itertools.product(*spans)]
 
 
@@ -53,9 +57,3 @@ def _cut_axis(places: Indices, side: int, radius: int, per_side: int) -> list[tu
         high = min(last, max(int(places[stop - 1]) + radius, 2 * radius))
         spans.append((slice(first, stop), slice(low, high + side), places[first:stop] - low))
     return spans
-
-
-def slabs(shape: Shape) -> list[tuple[slice, ...]]:
-    """Cut a volume into parts that do not overlap, each with whole rows."""
-    cuts = [[slice(low, min(low + _SLAB_SIDE, length)) for low in range(0, length, _SLAB_SIDE)] for length in shape]
-    return list(itertools.product(*cuts[:-1], [slice(0, shape[-1])]))

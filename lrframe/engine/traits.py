@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrframe.arrays import Floats, Indices
 from lrframe.engine.grid import Grid
 from lrframe.engine.scene import Scene
+from lrframe.noise.maps import Map
 from lrframe.plugin import box_offsets
 
 _BLOCK_SIDE = {2: 8, 3: 4}
+_LEVEL_STEP = 4
 _BLOCKS = 2000
 _LEAST_VARIANCE = 0.5
 _MOST_VARIANCE = 20.0
@@ -25,7 +28,12 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, scene: Scene, grid: Grid) -> "Traits":
-        return cls(grid.dimensions, len(scene.volumes), _measure_detail(scene, grid), _measure_change(scene))
+        return cls(
+            grid.dimensions,
+            1 if scene.is_unrelated else len(scene.volumes),
+            _measure_detail(scene, grid),
+            _measure_change(scene),
+        )
 
 
 def _measure_detail(scene: Scene, grid: Grid) -> float:
@@ -41,8 +49,13 @@ def _measure_detail(scene: Scene, grid: Grid) -> float:
         return 0.0
     variances = scene.volumes.reshape(count, -1)[np.arange(len(voxels))[:, None] % count, voxels].var(axis=1, ddof=1)
     if scene.level is not None:
-        variances /= np.square(scene.level.ravel()[voxels[:, 0]])
+        variances /= _variances_at(scene.level, voxels[:, 0])
     return max(0.0, float(np.exp(np.log(np.maximum(variances, _LEAST_VARIANCE)).mean())) - 1)
+
+
+def _variances_at(level: Map, voxels: Indices) -> Floats:
+    nearest = tuple(along // _LEVEL_STEP for along in np.unravel_index(voxels, level.shape))
+    return np.square(level[(slice(None, None, _LEVEL_STEP),) * level.ndim][nearest])
 
 
 def _measure_change(scene: Scene) -> float:
@@ -55,5 +68,5 @@ def _measure_change(scene: Scene) -> float:
         return 0.0
     variances = scene.volumes.reshape(count, -1)[:, voxels].var(axis=0, ddof=1)
     if scene.level is not None:
-        variances /= np.square(scene.level.ravel()[voxels])
+        variances /= _variances_at(scene.level, voxels)
     return max(0.0, float(np.minimum(variances, _MOST_VARIANCE).mean()) - 1)

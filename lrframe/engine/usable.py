@@ -2,53 +2,122 @@
 
 import numpy as np
 
-from lrframe.arrays import Array, Mask
+from lrframe.arrays import Array, Floats, Mask
+from lrframe.linalg import inline, kernel
+from lrframe.parts import layers_of
 
 _LEAST_REGION = 64
 _SOLID_VOXELS = 1000
 # Past a clean edge the next voxel is hardly ever zero again. Among chance zeros that join up, a third or more are.
 _SPECKLED = 0.2
+# A mask's bytes, while its regions are sorted.
+_UNUSABLE, _USABLE, _SMALL, _LARGE, _VISITING = range(5)
 
 
-def usable_voxels(volume: Array, mask: Mask | None) -> Mask:
-    """Return the voxels to denoise: finite, inside the mask, and not background."""
-    usable = np.isfinite(volume)
-    if mask is not None:
-        usable &= mask
-    fillers: list[complex] = [0]
+def drop_background(volume: Floats, usable: Mask) -> None:
+    """Take out of `usable`, in place, the large regions that are filled with one value. Both are C-ordered."""
+    zeros, least, at_least = _count_fillers(volume.ravel(), usable.ravel())
     # CT pads the corners of its field of view with a value under air's.
-    if volume.dtype.kind != "c" and (least := volume.min(where=usable, initial=0)) < 0:
-        fillers.append(least)
-    for filler in fillers:
-        filled = (volume == filler) & usable
-        if np.count_nonzero(filled) >= min(_LEAST_REGION, filled.size):
-            usable &= ~_background(filled)
-    return usable
+    for filler, count in [(0.0, zeros), (least, at_least)]:
+        if count >= min(_LEAST_REGION, volume.size):
+            _drop_regions(volume, usable, filler)
 
 
-def _background(zeros: Mask) -> Mask:
-    """Find the large connected regions of zeros, unless chance joined them, as in low counts or clipped noise."""
-    # Imported here because it is slow to load and many images have no zeros.
+def _drop_regions(volume: Floats, usable: Mask, filler: float) -> None:
+    """Drop the large connected regions, unless chance joined them, as in low counts or clipped noise."""
+    shape = (1,) * (3 - volume.ndim) + volume.shape
+    states = usable.view(np.uint8).reshape(shape)
+    _sort_regions(volume.reshape(shape), states, filler, min(_LEAST_REGION, volume.size))
+    edges, specks = _count_specks(states)
+    solid = (
+        _solid_parts((states >= _SMALL).reshape(volume.shape)).reshape(shape) if specks > _SPECKLED * edges else None
+    )
+    for layer in layers_of(shape):
+        states[layer] = (states[layer] != _UNUSABLE) & ~(states[layer] == _LARGE if solid is None else solid[layer])
+
+
+def _solid_parts(zeros: Mask) -> Mask:
+    # Imported here because it is slow to load and few images need it.
     from scipy import ndimage
 
-    labels, _ = ndimage.label(zeros)
-    is_large = np.bincount(labels[zeros]) >= min(_LEAST_REGION, zeros.size)
-    regions = is_large[labels]
-    if not _is_speckled(regions, zeros):
-        return regions
     long_axes = [axis for axis, length in enumerate(zeros.shape) if length > 1]
+    planes = [zeros.all(axis=tuple(set(range(zeros.ndim)) - {axis}), keepdims=True) for axis in long_axes]
     side = round(_SOLID_VOXELS ** (1 / len(long_axes))) | 1
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(zeros, side), side)
-    for axis in long_axes:
-        solid |= zeros.all(axis=tuple(other for other in range(zeros.ndim) if other != axis), keepdims=True)
-    return solid
+    ndimage.minimum_filter(zeros, side, output=zeros)
+    ndimage.maximum_filter(zeros, side, output=zeros)
+    for plane in planes:
+        zeros |= plane
+    return zeros
 
 
-def _is_speckled(regions: Mask, zeros: Mask) -> bool:
+@kernel
+def _count_fillers(values: Floats, usable: Mask) -> tuple[int, float, int]:
+    """Return how many values are zero, the least value, and how many are that if it is negative."""
+    zeros, least, at_least = 0, np.float32(0), 0
+    for voxel in range(len(values)):
+        value = values[voxel] if usable[voxel] else np.float32(1)
+        zeros += value == 0
+        if value < least:
+            least, at_least = value, 0
+        at_least += value == least
+    return zeros, float(least), at_least if least < 0 else 0
+
+
+@kernel
+def _sort_regions(volume: Floats, states: Array, filler: float, least: int) -> None:
+    """Mark each filled voxel as in a small or a large region. A search ends once it finds enough, or a large one."""
+    slices, rows, columns = volume.shape
+    found = np.empty((least + 6, 3), np.intp)
+    for z in range(slices):
+        for y in range(rows):
+            for x in range(columns):
+                if states[z, y, x] != _USABLE or volume[z, y, x] != filler:
+                    continue
+                if x and states[z, y, x - 1] == _LARGE:
+                    states[z, y, x] = _LARGE
+                    continue
+                found[0, 0], found[0, 1], found[0, 2], states[z, y, x] = z, y, x, _VISITING
+                count, is_large = _search(volume, states, filler, least, found)
+                for index in range(count):
+                    states[found[index, 0], found[index, 1], found[index, 2]] = _LARGE if is_large else _SMALL
+
+
+@inline
+def _search(volume: Floats, states: Array, filler: float, least: int, found: Array) -> tuple[int, bool]:
+    slices, rows, columns = volume.shape
+    count, visited = 1, 0
+    while visited < count < least:
+        for way in range(6):
+            step = way % 2 * 2 - 1
+            z = found[visited, 0] + step * (way // 2 == 0)
+            y = found[visited, 1] + step * (way // 2 == 1)
+            x = found[visited, 2] + step * (way // 2 == 2)
+            if not (0 <= z < slices and 0 <= y < rows and 0 <= x < columns):
+                continue
+            if states[z, y, x] == _LARGE:
+                return count, True
+            if states[z, y, x] == _USABLE and volume[z, y, x] == filler:
+                found[count, 0], found[count, 1], found[count, 2], states[z, y, x] = z, y, x, _VISITING
+                count += 1
+        visited += 1
+    return count, count >= least
+
+
+@kernel
+def _count_specks(states: Array) -> tuple[int, int]:
+    """Count the steps out of a large region, and those after which the next voxel is filled again."""
+    slices, rows, columns = states.shape
     edges = specks = 0
-    for axis in range(zeros.ndim):
-        inside, is_zero = np.moveaxis(regions, axis, 0), np.moveaxis(zeros, axis, 0)
-        at_edge = inside[:-2] & ~is_zero[1:-1]
-        edges += int(np.count_nonzero(at_edge))
-        specks += int(np.count_nonzero(at_edge & is_zero[2:]))
-    return specks > _SPECKLED * edges
+    for dz, dy, dx in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
+        for z in range(slices - 2 * dz):
+            for y in range(rows - 2 * dy):
+                here, beside, beyond = (
+                    states[z, y],
+                    states[z + dz, y + dy, dx:],
+                    states[z + 2 * dz, y + 2 * dy, 2 * dx :],
+                )
+                for x in range(columns - 2 * dx):
+                    is_edge = (here[x] == _LARGE) & (beside[x] < _SMALL)
+                    edges += is_edge
+                    specks += is_edge & (beyond[x] >= _SMALL)
+    return edges, specks

@@ -14,7 +14,7 @@ from isal import igzip
 from lrframe.arrays import Array
 from lrframe.errors import InputError
 from lrframe.image import Image, Source
-from lrframe.io.storage import check_fits, float_type, to_physical, to_stored
+from lrframe.io.storage import check_fits, float_type, in_file_order, to_physical, to_stored
 
 _log = logging.getLogger(__name__)
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -124,9 +124,7 @@ def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
     header.set_slope_inter(slope, intercept)
     header["cal_min"] = header["cal_max"] = 0
     header.set_data_offset(0)
-    if (slope, intercept) != (1, 0):
-        data = (data - np.float64(intercept)) / slope
-    stored = to_stored(data, dtype).astype(header.get_data_dtype(), copy=False)
+    stored = to_stored(data, dtype, slope, intercept)
     with contextlib.ExitStack() as stack:
         stream: Any = file
         if suffix.endswith(".gz"):
@@ -136,8 +134,8 @@ def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
             )
         header.write_to(stream)
         stream.write(bytes(header.get_data_offset() - stream.tell()))
-        for plane in stored.T:
-            stream.write(plane.tobytes())
+        for slab in in_file_order(stored.T, header.get_data_dtype()):
+            stream.write(slab)
 
 
 def _space_first(image: Image) -> Array:

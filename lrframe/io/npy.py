@@ -6,18 +6,22 @@ from typing import BinaryIO
 import numpy as np
 
 from lrframe.image import Image, Source
-from lrframe.io.storage import check_fits, float_type, to_physical, to_stored
+from lrframe.io.storage import check_fits, float_type, in_file_order, to_physical, to_stored
 
 
 def read(path: Path) -> Image:
     # Mapping checks the header against the file's length without allocating anything.
     mapped = np.lib.format.open_memmap(path, mode="r")
     check_fits(mapped.shape, mapped.dtype)
-    return Image(to_physical(np.array(mapped)), source=Source(path, mapped.dtype))
+    # Read, not copied from the map, whose pages would count as this process's memory.
+    return Image(to_physical(np.load(path, allow_pickle=False)), source=Source(path, mapped.dtype))
 
 
 choose_type = float_type
 
 
 def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
-    np.save(file, np.ascontiguousarray(to_stored(image.data, dtype)), allow_pickle=False)
+    stored = to_stored(image.data, dtype)
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": stored.shape})
+    for slab in in_file_order(stored, dtype):
+        file.write(slab)

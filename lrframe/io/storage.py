@@ -1,6 +1,7 @@
 """Convert between stored numbers and physical values."""
 
 import logging
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -8,9 +9,12 @@ from numpy.typing import DTypeLike
 from lrframe.arrays import Array, Shape
 from lrframe.errors import InputError, suggest
 from lrframe.image import Image
-from lrframe.limits import require_memory
+from lrframe.limits import core_count, require_memory
+from lrframe.parts import layers_of, parts_of, spans
+from lrframe.threads import Workers
 
 _log = logging.getLogger(__name__)
+_SLAB_VALUES, _CACHE_LINE = 2**20, 64
 _TYPES = ["float32", "float64", "complex64", "complex128", "uint8", "int8", "uint16", "int16", "uint32", "int32"]
 
 
@@ -26,8 +30,10 @@ def to_physical(stored: Array, slope: float = 1.0, intercept: float = 0.0) -> Ar
         raise InputError(f"holds {stored.dtype} values, not plain numbers")
     physical = _physical_type(stored.dtype)
     if (slope, intercept) != (1, 0):
-        stored = stored * np.float64(slope)
-        stored += intercept
+        values = np.empty_like(stored, physical)
+        for layer in layers_of(stored.shape, stored.ndim - 1):
+            values[layer] = stored[layer] * np.float64(slope) + intercept
+        return values
     return stored.astype(physical, copy=False)
 
 
@@ -58,7 +64,7 @@ def float_type(image: Image, wanted: np.dtype | None) -> np.dtype:
     return np.dtype(default) if wanted is None else wanted
 
 
-def to_stored(values: Array, dtype: np.dtype) -> Array:
+def to_stored(values: Array, dtype: np.dtype, slope: float = 1.0, intercept: float = 0.0) -> Array:
     """Convert with rounding. What does not fit an integer type is clipped and counted, never wrapped."""
     if dtype.kind not in "iu":
         try:
@@ -66,8 +72,31 @@ def to_stored(values: Array, dtype: np.dtype) -> Array:
                 return values.astype(dtype, copy=False)
         except FloatingPointError:
             raise InputError(f"some values are too large for {dtype}; use float64") from None
-    limits = np.iinfo(dtype)
-    rounded = np.rint(values, dtype=np.promote_types(_physical_type(values.dtype), _physical_type(dtype)))
-    if count := np.count_nonzero((rounded < limits.min) | (rounded > limits.max)):
+    limits, stored, count = np.iinfo(dtype), np.empty_like(values, dtype), 0
+    precise = np.promote_types(_physical_type(values.dtype), _physical_type(dtype))
+    for part in parts_of(values.shape):
+        steps = values[part] if (slope, intercept) == (1, 0) else (values[part] - np.float64(intercept)) / slope
+        rounded = np.rint(steps, dtype=np.promote_types(precise, _physical_type(steps.dtype)))
+        count += int(np.count_nonzero((rounded < limits.min) | (rounded > limits.max)))
+        stored[part] = np.clip(rounded, limits.min, limits.max, out=rounded)
+    if count:
         _log.warning("%d values lie outside the range of %s and were clipped to it.", count, dtype)
-    return np.clip(rounded, limits.min, limits.max, out=rounded).astype(dtype)
+    return stored
+
+
+def in_file_order(values: Array, dtype: np.dtype) -> Iterator[memoryview]:
+    """Yield an array's bytes in C order. Slabs that must be transposed are, on another thread, part by part."""
+
+    def arranged(slab: Array) -> memoryview:
+        copy = np.empty(slab.shape, dtype)
+        for part in parts_of(slab.shape):
+            copy[part] = slab[part]
+        return copy.ravel().view(np.uint8).data
+
+    # Values that share a cache line must go together, unless a plane is large enough to be worth a task alone.
+    is_interleaved = abs(values.strides[0]) < _CACHE_LINE
+    thickness = max(
+        _SLAB_VALUES // values[0].size, min(_CACHE_LINE // values.itemsize, len(values) // 32) * is_interleaved
+    )
+    with Workers(min(2, core_count())) as workers:
+        yield from workers.map(arranged, (values[span] for span in spans(len(values), thickness)), ahead=2)

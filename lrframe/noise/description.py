@@ -1,6 +1,7 @@
 """A distribution, a level and a correlation: all that the rest of lrframe knows about noise."""
 
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 from lrframe.arrays import Array, Floats, Mask
 from lrframe.errors import InputError, suggest
 from lrframe.noise import transforms
+from lrframe.noise.maps import Map, SmoothMap
 from lrframe.noise.spectrum import neighbour_correlation
+from lrframe.parts import Window
 
 MODELS = ("gaussian", "rician", "noncentral-chi", "poisson", "poisson-gaussian", "speckle", "log-speckle")
+_SAMPLE_SIZE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +24,8 @@ class Noise:
 
     model: str
     """The distribution: one of `MODELS`."""
-    sigma: float | Array
-    """The level, as a number or a map.
+    sigma: float | Map
+    """The level, as a number or a map. A very large map may be kept coarse: `numpy.asarray` spells it out.
 
     It is a standard deviation in the image's units; for magnitudes, that of each complex channel. Poisson noise has
     variance ``sigma**2 * (signal + offset)``. For speckle it is the standard deviation of the logarithm.
@@ -41,17 +45,34 @@ class Noise:
 
     @functools.cached_property
     def typical_sigma(self) -> float:
-        sample = np.ravel(self.sigma)[:: np.size(self.sigma) // 10_000 | 1]
-        sample = sample[np.isfinite(sample) & (sample > 0)]
-        return float(np.median(sample)) if len(sample) else 0.0
+        sigma = self.sigma
+        if not isinstance(sigma, float | int) and sigma.ndim:
+            stride = math.ceil((math.prod(sigma.shape) / _SAMPLE_SIZE) ** (1 / sigma.ndim))
+            sigma = sigma[(slice(None, None, stride),) * sigma.ndim]
+        for sample in map(np.ravel, (sigma, self.sigma)):
+            if len(levels := sample[np.isfinite(sample) & (sample > 0)]):
+                return float(np.median(levels))
+        return 0.0
 
     @property
-    def relative_level(self) -> Floats | None:
+    def relative_level(self) -> Map | None:
         """The level over its typical value, if it varies."""
         if np.ndim(self.sigma) == 0 or not self.typical_sigma:
             return None
+        if isinstance(self.sigma, SmoothMap):
+            return self.sigma / self.typical_sigma
         level = np.divide(self.sigma, self.typical_sigma, dtype=np.float32)
-        return np.where(np.isfinite(level) & (level > 0), level, np.float32(1))
+        np.copyto(level, 1, where=~(np.isfinite(level) & (level > 0)))
+        return level
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether `stabilise` and `restore` can be given any part of the volumes."""
+        return "speckle" not in self.model
+
+    @property
+    def counts_events(self) -> bool:
+        return "poisson" in self.model
 
     def summary(self) -> dict[str, Any]:
         """Return the description as a few plain numbers."""
@@ -79,21 +100,21 @@ class Noise:
             words += ", neighbours correlated by " + " / ".join(f"{value:.2f}" for value in facts["correlation"])
         return words
 
-    def stabilise(self, volume: Floats, usable: Mask) -> Floats:
-        """Return a copy of a volume whose noise has the standard deviation `relative_level`, or 1."""
-        return self._transform.forward(volume, usable) / np.float32(self.typical_sigma)
+    def stabilise(self, volume: Floats, usable: Mask, window: Window = ()) -> Floats:
+        """Return a copy of a volume, or of a `window` of it, whose noise has the deviation `relative_level`, or 1."""
+        return self._transform(window).forward(volume, usable) / np.float32(self.typical_sigma)
 
-    def restore(self, estimate: Floats, noisy: Floats, usable: Mask) -> Floats:
+    def restore(self, estimate: Floats, noisy: Floats, usable: Mask, window: Window = ()) -> Floats:
         """Turn a denoised `stabilise` result into the signal behind it, free of the distribution's bias."""
-        return self._transform.inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
+        return self._transform(window).inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
 
     def spread(self, signal: Floats) -> Floats:
         """Return the noise level in the image's units at each voxel of a clean volume."""
-        return np.broadcast_to(self._transform.spread(signal), signal.shape).astype(np.float32)
+        return np.broadcast_to(self._transform(()).spread(signal), signal.shape).astype(np.float32)
 
-    @property
-    def _transform(self) -> transforms.Gaussian:
-        sigma = np.asarray(self.sigma, np.float32)
+    def _transform(self, window: Window) -> transforms.Gaussian:
+        level: Any = self.sigma
+        sigma = np.asarray(level[window] if window and np.ndim(level) else level, np.float32)
         match self.model:
             case "rician" | "noncentral-chi":
                 return transforms.Chi(sigma, self.coils)

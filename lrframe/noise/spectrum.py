@@ -1,8 +1,14 @@
 """Spatial correlation, held as the variances of a small block's cosine coefficients, with mean 1."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Shape
+from lrframe.noise.maps import SmoothMap, smooth_map
+from lrframe.parts import Window, layers_of
+from lrframe.threads import Workers
 
 _BLOCK_SIDE = 6
 # Frequencies with less of the noise than this are not raised all the way: they hold mostly leakage and ringing.
@@ -49,43 +55,57 @@ class Colour:
         self._axes = [axis for axis in range(len(shape)) if np.ptp(np.log(spectrum), axis=axis).max() > 1e-4]
         lengths = tuple(length if axis in self._axes else 1 for axis, length in enumerate(shape))
         margin = _MARGIN_FOR_STREAKS if has_streaks else _MARGIN
-        self._amplitudes = margin * np.exp(
-            _interpolate(np.log(_without_leakage(spectrum), dtype=np.float32) / 2, lengths)
-        )
+        knots = np.log(margin * np.sqrt(_without_leakage(spectrum)))
+        self._log_amplitudes = smooth_map(knots, _interpolation(knots.shape, lengths))
 
-    def remove(self, volume: Floats) -> Floats:
-        return self._filter(volume, 1 / self._amplitudes)
+    def remove(self, volumes: Floats, workers: Workers) -> None:
+        self._filter(volumes, -1, workers)
 
-    def apply(self, volume: Floats) -> Floats:
-        return self._filter(volume, self._amplitudes)
+    def apply(self, volumes: Floats, workers: Workers) -> None:
+        self._filter(volumes, 1, workers)
 
-    def _filter(self, volume: Floats, gains: Array) -> Floats:
+    def _filter(self, volumes: Floats, power: int, workers: Workers) -> None:
+        """Filter in place: within the planes, then across them with the gains, then within the planes again."""
         # Imported here because it is slow to load and white noise does not need it.
         from scipy import fft
 
-        coefficients = fft.dctn(volume, axes=self._axes)
-        return fft.idctn(coefficients * gains, axes=self._axes, overwrite_x=True)
+        within, across = [axis for axis in self._axes if axis], [axis for axis in self._axes if not axis]
+        amplitudes = self._log_amplitudes
+
+        def each_layer(function: Callable[[Floats, Window], Floats], axis: int) -> None:
+            tasks = itertools.product(volumes, layers_of(volumes.shape[1:], axis))
+            workers.each(lambda task: np.copyto(task[0][task[1]], function(task[0][task[1]], task[1])), tasks)
+
+        def scaled(values: Floats, layer: Window) -> Floats:
+            window = tuple(
+                span if side > 1 else slice(None) for span, side in zip(layer, amplitudes.shape, strict=True)
+            )
+            return fft.idctn(fft.dctn(values, axes=across) * np.exp(power * amplitudes[window]), axes=across)
+
+        each_layer(lambda values, _: fft.dctn(values, axes=within, overwrite_x=True), 0)
+        each_layer(scaled, 1)
+        each_layer(lambda values, _: fft.idctn(values, axes=within, overwrite_x=True), 0)
 
 
-def _interpolate(knots: Array, lengths: Shape) -> Array:
-    """Spread values at a block's frequencies over those of a longer cosine transform."""
-    for side, length in zip(knots.shape, lengths, strict=True):
+def _interpolation(sides: Shape, lengths: Shape) -> list[Array]:
+    """Return the weights that spread values at a block's frequencies over those of a longer cosine transform."""
+    weights = []
+    for side, length in zip(sides, lengths, strict=True):
         # Spectra are even, so they run straight against the squared frequency.
         places, known = (np.arange(length) * side / length) ** 2, np.arange(side) ** 2
-        weights = np.stack([np.interp(places, known, unit) for unit in np.eye(side)])
-        knots = np.tensordot(knots, weights.astype(knots.dtype), (0, 0))
-    return knots
+        weights.append(np.stack([np.interp(places, known, unit) for unit in np.eye(side)]))
+    return weights
 
 
 def _without_leakage(spectrum: Array) -> Array:
     """Raise the peaks that a short block has smeared. Deepening the troughs too would make the filter ring."""
     lengths, knots = tuple(4 * side for side in spectrum.shape), spectrum
-    leakages = []
+    leakages, weights = [], _interpolation(spectrum.shape, lengths)
     for side, length in zip(spectrum.shape, lengths, strict=True):
         waves = np.exp(1j * np.pi * np.outer(np.arange(length) + 0.5, np.arange(side)) / length)
         leakages.append(np.abs(waves @ cosine_matrix(side).T) ** 2 / length)
     for _ in range(_SHARPENING_ROUNDS):
-        seen = np.exp(_interpolate(np.log(knots), lengths))
+        seen = np.exp(SmoothMap(np.log(knots), weights))
         for leakage in leakages:
             seen = np.tensordot(seen, leakage, (0, 0))
         knots = np.maximum(knots * spectrum / seen, spectrum)

@@ -57,7 +57,7 @@ class Poisson(Gaussian):
         # Mäkitalo and Foi's closed form, in counts.
         d, root = np.maximum(expected / self.sigma, 2 * math.sqrt(_ANSCOMBE)), math.sqrt(1.5)
         counts = np.maximum(d * d / 4 - 1 / 8 + (root / 4 + (5 * root / (8 * d) - 11 / 8) / d) / d, 0)
-        return _with_same_total(counts * self.sigma**2, noisy + self.offset, usable) - self.offset
+        return counts * self.sigma**2 - self.offset
 
     def spread(self, signal: Floats) -> Array:
         return self.sigma * np.sqrt(np.maximum(signal + self.offset, 0))
@@ -102,8 +102,3 @@ def speckle_logarithm(values: Floats, usable: Mask) -> Floats:
     smallest = values.min(where=usable & (values > 0), initial=np.inf)
     darkest = max(smallest / 2, _DARKEST * values.max(where=usable, initial=0))
     return np.log(np.maximum(values, darkest if np.isfinite(darkest) else 1))
-
-
-def _with_same_total(estimate: Floats, noisy: Floats, usable: Mask) -> Floats:
-    wanted, found = (np.sum(values, where=usable, dtype=float) for values in (noisy, estimate))
-    return estimate * np.float32(wanted / found) if found > 0 else estimate

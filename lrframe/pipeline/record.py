@@ -2,11 +2,11 @@
 
 import logging
 import platform
-import zlib
 from collections.abc import Mapping
 
 import numba
 import numpy as np
+from isal import isal_zlib
 
 import lrframe
 from lrframe.arrays import Array
@@ -69,5 +69,5 @@ def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
 
 
 def _checksum(array: Array) -> str:
-    in_memory_order = np.ravel(array, order="A")
-    return f"{zlib.crc32(in_memory_order.view(np.uint8).data):08x}"
+    in_memory_order = np.ravel(array, order="K")
+    return f"{isal_zlib.crc32(in_memory_order.view(np.uint8).data):08x}"

@@ -1,11 +1,15 @@
 """Noise estimators: what noise an image holds."""
 
+import functools
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from lrframe.arrays import Array, Mask
 from lrframe.noise import Noise
+from lrframe.parts import layers_of
 from lrframe.plugin.base import Plugin
 
 
@@ -27,9 +31,11 @@ class Observation:
     is_noise_only: bool = False
     """Whether the volumes are a scan with no signal."""
 
-    @property
+    @functools.cached_property
     def has_negatives(self) -> bool:
-        return bool(((self.volumes < 0) & self.usable).any())
+        slowest = int(np.argmax(np.multiply(self.volumes.strides, np.greater(self.volumes.shape, 1))))
+        layers = layers_of(self.volumes.shape, slowest)
+        return any(((self.volumes[layer] < 0) & self.usable[layer]).any() for layer in layers)
 
 
 class NoiseEstimator(Plugin):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import lrframe
 from lrframe import phantoms
-from lrframe.engine import Workers
+from lrframe.threads import Workers
 from tests.benchmarks.common import brainweb, heading, joined, ours, row, timed
 from tests.support import rms
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lrframe.noise import Map, smooth_map
 from lrframe.plugin import Array, Indices
 from lrframe_plugins.noise.blocks import Blocks
 
@@ -102,14 +103,14 @@ class Smoother:
         return narrow + _WIDER_WEIGHT / _WIDER ** (len(shape) - 1) * wide
 
 
-def to_image(blocks: Blocks, on_lattice: Array) -> Array:
+def to_image(blocks: Blocks, on_lattice: Array) -> Map:
     """Interpolate lattice values to every voxel."""
     lattice, weights = blocks.lattice, []
     for axis, length in enumerate(lattice.image_shape):
         centres = lattice.centres(axis)
         places = np.interp(np.arange(length), centres, np.arange(len(centres)))
         weights.append(np.maximum(1 - np.abs(np.arange(len(centres))[:, None] - places), 0).astype(np.float32))
-    return _along_each_axis(on_lattice.astype(np.float32), weights)
+    return smooth_map(on_lattice, weights)
 
 
 def _along_each_axis(values: Array, matrices: list[Array]) -> Array:

@@ -24,7 +24,13 @@ def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None]
     count = len(volumes)
     if len(voxels) < 2 * count:
         return None
-    sample = volumes.reshape(count, -1)[:, voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * count) + 1]].astype(float)
+    chosen = voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * count) + 1]
+    # Spatial axes in the order in which they lie in memory, so that flattening them copies nothing.
+    order = np.argsort(volumes.strides[1:], kind="stable")[::-1]
+    columns = volumes.transpose(0, *(1 + order)).reshape(count, -1)
+    places = np.unravel_index(chosen, usable.shape)
+    arranged = [usable.shape[axis] for axis in order]
+    sample = columns.take(np.ravel_multi_index([places[axis] for axis in order], arranged), axis=1).astype(float)
     sample -= sample.mean(axis=1, keepdims=True)
     covariance = sample @ sample.T / sample.shape[1]
     values = np.linalg.eigvalsh(covariance)
@@ -41,7 +47,8 @@ def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None]
     expected = 1 + (quiet - 1) * sample.shape[1] / len(voxels)
     weights = (vectors[:, chosen] / scales[:, None] / np.sqrt(expected)).T.astype(np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.tensordot(weights, volumes, 1), np.diag(scales**2) if np.ptp(scales) else None
+        components = (weights @ columns).reshape(-1, *arranged).transpose(0, *(1 + np.argsort(order)))
+    return components, np.diag(scales**2) if np.ptp(scales) else None
 
 
 def _marchenko_pastur_quantiles(shares: Array, ratio: float) -> Array:

@@ -66,7 +66,7 @@ def test_bad_input_gets_one_message_before_any_work(command, scan, monkeypatch, 
     Path("taken.nii").write_text("precious")
     nibabel.Nifti1Image(np.ones((40, 44, 30), np.uint8), np.eye(4)).to_filename("mask.nii")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr("lrframe.engine.sweep.Sweep.run", lambda *arguments: pytest.fail("the work was started"))
+    monkeypatch.setattr("lrframe.engine.sweep.Sweep.advance", lambda *arguments: pytest.fail("the work was started"))
     outcome = command("denoise", *words)
     assert outcome.exit_code == 2
     assert complaint in outcome.stderr

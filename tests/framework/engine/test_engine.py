@@ -71,8 +71,10 @@ def test_engine_agrees_with_a_plain_loop(shape, side, radius):
 @pytest.mark.parametrize("window", [np.s_[0:9, 0:12, 0:15], np.s_[3:6, 2:12, 4:9]])
 def test_blur_agrees_with_scipy(window):
     image = blocks((9, 12, 15))[1]
-    expected = ndimage.gaussian_filter(image, [0.5, 0.8, 1.0], mode="nearest", radius=2)[window]
-    np.testing.assert_allclose(blurred_window(image, window, np.array([0.5, 0.8, 1.0])), expected, rtol=1e-5)
+    expected = ndimage.gaussian_filter(image, [0.5, 0.8, 1.0], mode="reflect", radius=2)[window]
+    np.testing.assert_allclose(
+        blurred_window(image.__getitem__, image.shape, window, np.array([0.5, 0.8, 1.0])), expected, rtol=1e-5
+    )
 
 
 def test_bytes_are_the_same_for_any_workers_and_memory_order():
@@ -156,19 +158,28 @@ def test_a_later_stage_sees_the_earlier_result_and_mixes_with_it():
 def test_restore_puts_back_the_blurred_residual():
     _, noisy = blocks((40, 36, 70))
     plain, restored = (lrframe.denoise(noisy, pipeline=one_stage(restore=share)).data for share in (0, 0.5))
-    smooth = ndimage.gaussian_filter(noisy - plain, 1, mode="nearest", radius=2)
+    smooth = ndimage.gaussian_filter(noisy - plain, 1, mode="reflect", radius=2)
     np.testing.assert_allclose(restored, plain + 0.5 * smooth, atol=1e-3)
 
 
-def test_nothing_outside_the_halo_affects_a_voxel():
-    _, noisy = blocks((120, 120))
-    pipeline = one_stage(similarity=Knn(search_radius=5), restore=0.3)
-    halo = pipeline.stages[0].halo(Grid((120, 120), (1, 1)))[0]
-    changed = noisy.copy()
-    changed[60:] += blocks((60, 120), seed=1)[1]
-    before, after = (lrframe.denoise(image, pipeline=pipeline, sigma=SIGMA).data for image in (noisy, changed))
-    np.testing.assert_allclose(after[: 60 - halo], before[: 60 - halo], atol=0.01)
-    assert np.abs(after - before)[60 - halo : 60].max() > 0.1
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((90, 30, 40), {}),
+        ((300, 60), {"pipeline": "wnnm"}),
+        ((70, 20, 33, 3), {"pipeline": "best", "noise": "rician"}),
+        ((70, 12, 33, 14), {"pipeline": "best"}),
+        ((90, 40, 40), {"mask": np.indices((90, 40, 40))[0] % 50 > 20, "correlation": 0.4, "sigma": SIGMA}),
+    ],
+)
+def test_slabs_of_any_thickness_give_the_same_bytes(shape, options, monkeypatch):
+    _, noisy = blocks(shape)
+    results = []
+    for thickness in (1000, 23, 1):
+        monkeypatch.setattr("lrframe.engine.run._slab_thickness", lambda *arguments, planes=thickness: planes)
+        result = lrframe.denoise(noisy, **options)
+        results.append(result.data.tobytes() + result.rank.tobytes())
+    assert len(set(results)) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,203 @@
+"""The work on one tile: match, gather, solve and blend."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from lrframe.arrays import Floats, Indices, Shape
+from lrframe.engine.checks import check_finite, checked_estimate, checked_features, checked_matches
+from lrframe.engine.filters import blurred_window, convolve
+from lrframe.engine.grid import Grid
+from lrframe.engine.patches import add_at_corners, gather, scatter
+from lrframe.engine.planes import Planes
+from lrframe.engine.scene import Scene, principal_axes
+from lrframe.engine.stage import Stage
+from lrframe.engine.tiles import Tile, make_tiles, reference_places
+from lrframe.parts import Window
+from lrframe.plugin import Groups, Search, Similarity
+from lrframe.threads import Workers
+
+_BATCH_VALUES = 2**19
+_BATCH_MULTIPLE = 32
+_LEAST_NOISE_LEFT = 0.02
+# Copies of a tile, and of a batch, that a thread may hold, with the results that wait to be added.
+_TILE_COPIES, _BATCH_COPIES = 8, 8
+
+Selection: TypeAlias = slice
+"""The volumes that are denoised together."""
+
+
+class Blend(NamedTuple):
+    """What one tile adds to the image."""
+
+    sums: Floats
+    weights: Floats
+    ranks: Floats
+
+
+class Inputs(NamedTuple):
+    """A tile's values, with a voxel's volumes along its row."""
+
+    source: Floats
+    pilot: Floats | None
+    levels: Floats
+    """The noise's standard deviation in each group."""
+
+
+class Blender:
+    """A stage laid over a scene."""
+
+    def __init__(self, stage: Stage, scene: Scene, grid: Grid, workers: Workers) -> None:
+        layout = stage.layout(grid)
+        self.stage, self._scene, self._workers = stage, scene, workers
+        self.noisy, self.usable = np.moveaxis(scene.volumes, 0, -1), scene.usable
+        self.patch, self._radius = grid.arrange(layout.patch), grid.arrange(layout.radius)
+        self.places = reference_places(grid.arrange(grid.shape), self.patch, grid.arrange(layout.step))
+        count = len(scene.volumes)
+        self.tiles = make_tiles(self.places, self.patch, self._radius, self.noisy[0].size)
+        self._tapers = [_taper(side, stage.taper) for side in self.patch]
+        self._series = scene.series_shape if stage.series == "joint" else ()
+        self._channels = math.prod(self._series)
+        self.selections = [slice(first, first + self._channels) for first in range(0, count, self._channels)]
+        # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
+        self._long_patch = self._with_long_rows(self.patch)
+        self._long_taper = functools.reduce(np.multiply.outer, self._tapers).repeat(self._channels, axis=-1)
+        self._blur_widths = stage.blur * grid.blur_shape
+        is_matched_jointly = self._channels > 1 and scene.guide is None and not stage.similarity.fills_window
+        self._first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
+
+    @property
+    def needs_whole_image(self) -> bool:
+        return type(self.stage.similarity).features is not Similarity.features
+
+    @property
+    def bytes_per_thread(self) -> int:
+        tile = max(math.prod(tile.shape) for tile in self.tiles)
+        window = math.prod(2 * reach + 1 for reach in self._radius)
+        group = min(getattr(self.stage.similarity, "group_size", window), window) * self._long_taper.size
+        batch = max(_BATCH_VALUES, group * min(_BATCH_MULTIPLE, math.prod(map(len, self.places))))
+        return 4 * (_TILE_COPIES * tile * self._channels + _BATCH_COPIES * batch)
+
+    def features(self, pilot: Planes | None, volumes: Selection) -> Floats | None:
+        if not self.needs_whole_image:
+            return None
+        whole = tuple(slice(0, length) for length in self.noisy.shape[:-1])
+        guide = np.ascontiguousarray(self._read_guide(whole, volumes, pilot))
+        return checked_features(self.stage.similarity, guide, self._scene.labels)
+
+    def blend(self, tile: Tile, volumes: Selection, pilot: Planes | None, features: Floats | None) -> Blend | None:
+        references = tile.references()
+        wanted = self._touching_data(tile, references)
+        if not len(wanted):
+            return None
+        tile_features = None if features is None else features[:, *tile.window].copy()
+        search = Search(self._guide(tile, volumes, pilot), references[wanted], self.patch, self._radius, tile_features)
+        ranks = np.zeros(len(references), np.float32)
+        sums, corner_weights, ranks[wanted] = self._solve(search, self._inputs(tile, volumes, pilot, search))
+        check_finite(self.stage.solver, sums)
+        weights = convolve(corner_weights, self._tapers)
+        return Blend(sums.reshape(*tile.shape, -1), weights, ranks.reshape([len(along) for along in tile.places]))
+
+    def _solve(self, search: Search, inputs: Inputs) -> tuple[Floats, Floats, Floats]:
+        """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
+        stage, (source, pilot, levels) = self.stage, inputs
+        corners, sizes = checked_matches(stage.similarity, search)
+        sums, corner_weights = np.zeros_like(source), np.zeros_like(search.guide)
+        ranks = np.empty(len(corners), np.float32)
+        for batch, size in self._batches(sizes):
+            self._workers.check_running()
+            members, scales = np.ascontiguousarray(corners[batch, :size]), np.reciprocal(levels[batch])
+            pilots = None if pilot is None else self._gather(pilot, members, scales)
+            patches, ranks[batch] = checked_estimate(
+                stage.solver, Groups(self._gather(source, members, scales), pilots)
+            )
+            if stage.blend == "reference":
+                patches, members = patches[:, :1].copy(), members[:, :1].copy()
+            weights = (1 + np.fmax(ranks[batch], 0)) ** -stage.rank_weight
+            scatter(patches, members * self._channels, self._long_taper, weights * levels[batch], sums)
+            add_at_corners(members, weights, corner_weights.ravel())
+        return sums, corner_weights, ranks
+
+    def _touching_data(self, tile: Tile, references: Indices) -> Indices:
+        """Return which references are needed to cover the usable voxels."""
+        if self.usable is None or self.usable[tile.window].all():
+            return np.arange(len(references))
+        usable = self.usable[tile.window].astype(np.float32)
+        if self.stage.similarity.fills_window:
+            windows = Search(usable, references, self.patch, self._radius)
+            box = tuple(np.add(windows.window_shape, self.patch) - 1)
+            return np.flatnonzero(_box_means(usable, windows.window_corners, box))
+        return np.flatnonzero(_box_means(usable, references, self.patch))
+
+    def _read_guide(self, window: Window, volumes: Selection, pilot: Planes | None) -> Floats:
+        if self._scene.guide is not None:
+            return self._scene.guide[window]
+        best = (self.noisy if pilot is None else pilot)[window][..., volumes]
+        return best[..., 0] if self._first_component is None else np.ascontiguousarray(best) @ self._first_component
+
+    def _guide(self, tile: Tile, volumes: Selection, pilot: Planes | None) -> Floats:
+        if pilot is None and self._scene.guide is None:
+            return self._blurred(tile, volumes)
+        return self._read_guide(tile.window, volumes, pilot).copy()
+
+    def _blurred(self, tile: Tile, volumes: Selection) -> Floats:
+        read = functools.partial(self._read_guide, volumes=volumes, pilot=None)
+        return blurred_window(read, self.noisy.shape[:-1], tile.window, self._blur_widths)
+
+    def _inputs(self, tile: Tile, volumes: Selection, pilot: Planes | None, search: Search) -> Inputs:
+        stage, level = self.stage, self._scene.level
+        source = self._rows(self.noisy[tile.window][..., volumes])
+        variances = np.ones(len(search.references), np.float32)
+        if level is not None:
+            variances = _box_means(np.square(level[tile.window], order="C"), search.references, self.patch)
+        if pilot is None:
+            first_pilot = self._first_pilot(tile, volumes) if stage.solver.needs_pilot else None
+            return Inputs(source, first_pilot, np.sqrt(variances))
+        estimate, left = self._rows(pilot[tile.window][..., volumes]), variances
+        if stage.feedback < 1:
+            removed = (source - estimate) * (1 - stage.feedback)
+            source -= removed
+            corners = search.references * self._channels
+            left = np.abs(variances - _box_means(np.square(removed), corners, self._long_patch))
+        levels = np.maximum(np.sqrt(left) * stage.noise_scale, _LEAST_NOISE_LEFT * np.sqrt(variances))
+        return Inputs(source, estimate if stage.solver.needs_pilot else None, levels)
+
+    def _first_pilot(self, tile: Tile, volumes: Selection) -> Floats:
+        """With no result yet, the blurred image stands in."""
+        channels = [
+            blurred_window(volume.__getitem__, volume.shape, tile.window, self._blur_widths)
+            for volume in self._scene.volumes[volumes]
+        ]
+        return self._rows(np.stack(channels, axis=-1))
+
+    def _gather(self, window: Floats, members: Indices, scales: Floats) -> Floats:
+        patches = gather(window, members * self._channels, self._long_patch, scales)
+        return patches.reshape(*members.shape, *self.patch, *self._series)
+
+    def _rows(self, window: Floats) -> Floats:
+        """Copy a window that has the volumes as its last axis."""
+        return window.copy().reshape(self._with_long_rows(window.shape[:-1]))
+
+    def _with_long_rows(self, shape: Shape) -> Shape:
+        return (*shape[:-1], shape[-1] * self._channels)
+
+    def _batches(self, sizes: Indices) -> Iterator[tuple[Indices, int]]:
+        """Yield which groups go together, and their common size."""
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
+            alike = np.flatnonzero(sizes == size)
+            length = max(1, _BATCH_VALUES // (size * self._long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
+            for first in range(0, len(alike), length):
+                yield alike[first : first + length], size
+
+
+def _box_means(window: Floats, corners: Indices, box: Shape) -> Floats:
+    boxes = gather(window, corners.reshape(-1, 1), box, np.ones(len(corners), np.float32))
+    return boxes.reshape(len(corners), -1).mean(axis=1)
+
+
+def _taper(side: int, strength: float) -> Floats:
+    """Return a bell over one side of a patch: flat at strength 0, a squared cosine at 1."""
+    return (np.cos(np.pi * ((np.arange(side) + 0.5) / side - 0.5)) ** (2 * strength)).astype(np.float32)

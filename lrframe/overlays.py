@@ -1,0 +1,50 @@
+"""Find what an ultrasound machine draws over its picture: text, scales, traces and colour flow."""
+
+import numpy as np
+from scipy import ndimage
+
+from lrframe.arrays import Array, Floats, Mask
+
+_BESIDE = np.ones((3, 3), bool)
+# As shares of the range from black to white.
+_COLOURED, _NEARLY_BLACK, _STEEP = 0.06, 0.012, 0.25
+_PALEST_TINT = 0.5
+_STROKE = 5
+_LEAST_PICTURE = 0.02
+_THINNEST_PICTURE = 15
+
+
+def in_colour(channels: Array, grey: Array) -> Mask:
+    """Find the pixels of (3, ...) whose hue is not the picture's own, which may be tinted."""
+    white = float(channels.max())
+    lit = grey > _STEEP * white
+    tint = np.median(channels[:, lit] / grey[lit], axis=1) if lit.any() else np.ones(3)
+    tint = tint if tint.min() > _PALEST_TINT * tint.max() else np.ones(3)
+    strays = np.max([np.abs(channel - share * grey) for channel, share in zip(channels, tint, strict=True)], axis=0)
+    return ndimage.maximum_filter(strays > _COLOURED * white, 3, axes=(-2, -1))
+
+
+def drawn_on(picture: Floats) -> Mask:
+    """Find the marks on a grey picture: whatever lies outside the scan, and even strokes within it."""
+    black, white = float(picture.min()), float(picture.max())
+    lit = picture > black + _NEARLY_BLACK * (white - black)
+    # Lettering is thin, or leaves most of its box dark. The scan does neither.
+    is_dense = ndimage.uniform_filter(lit.astype(np.float32), _THINNEST_PICTURE) > 0.9
+    labels, _ = ndimage.label(ndimage.maximum_filter(is_dense, _THINNEST_PICTURE + 4))
+    is_scan = np.bincount(labels.ravel()) > _LEAST_PICTURE * picture.size
+    is_scan[0] = False
+    return ~is_scan[labels] | _strokes(picture, _STEEP * (white - black))
+
+
+def _strokes(picture: Floats, contrast: float) -> Mask:
+    """Speckle never repeats one value along a line that stands out from its surroundings, as a drawn line does."""
+    stands_out = picture - ndimage.minimum_filter(picture, _STROKE) > contrast
+    seeds = np.zeros(picture.shape, bool)
+    for axis in (0, 1):
+        seeds |= ndimage.maximum_filter1d(picture, _STROKE, axis) == ndimage.minimum_filter1d(picture, _STROKE, axis)
+    seeds &= stands_out
+    if not seeds.any():
+        return seeds
+    inked = np.isin(picture, np.unique(picture[seeds])) & stands_out
+    near = ndimage.maximum_filter(seeds, 4 * _STROKE + 1)
+    return ndimage.binary_dilation(inked & near, _BESIDE)
