@@ -11,7 +11,7 @@ _COLOURED, _NEARLY_BLACK, _STEEP = 0.06, 0.012, 0.25
 _PALEST_TINT = 0.5
 _STROKE = 5
 _LEAST_PICTURE = 0.02
-_THINNEST_PICTURE = 15
+_THINNEST_PICTURE, _DENSE = 15, 0.75
 
 
 def in_colour(channels: Array, grey: Array) -> Mask:
@@ -21,7 +21,9 @@ def in_colour(channels: Array, grey: Array) -> Mask:
     tint = np.median(channels[:, lit] / grey[lit], axis=1) if lit.any() else np.ones(3)
     tint = tint if tint.min() > _PALEST_TINT * tint.max() else np.ones(3)
     strays = np.max([np.abs(channel - share * grey) for channel, share in zip(channels, tint, strict=True)], axis=0)
-    return ndimage.maximum_filter(strays > _COLOURED * white, 3, axes=(-2, -1))
+    # Closing takes in white lettering on a coloured ground.
+    grown = ndimage.maximum_filter(strays > _COLOURED * white, 2 * _STROKE + 1, axes=(-2, -1))
+    return ndimage.minimum_filter(grown, 2 * _STROKE - 1, axes=(-2, -1))
 
 
 def drawn_on(picture: Floats) -> Mask:
@@ -29,7 +31,7 @@ def drawn_on(picture: Floats) -> Mask:
     black, white = float(picture.min()), float(picture.max())
     lit = picture > black + _NEARLY_BLACK * (white - black)
     # Lettering is thin, or leaves most of its box dark. The scan does neither.
-    is_dense = ndimage.uniform_filter(lit.astype(np.float32), _THINNEST_PICTURE) > 0.9
+    is_dense = ndimage.uniform_filter(lit.astype(np.float32), _THINNEST_PICTURE) > _DENSE
     labels, _ = ndimage.label(ndimage.maximum_filter(is_dense, _THINNEST_PICTURE + 4))
     is_scan = np.bincount(labels.ravel()) > _LEAST_PICTURE * picture.size
     is_scan[0] = False

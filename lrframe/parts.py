@@ -1,4 +1,4 @@
-"""Cut large arrays into parts that fit a processor's cache, so that threads share the work and temporaries stay small."""
+"""Cut large arrays into parts that fit a processor's cache: threads share them, and temporaries stay small."""
 
 import itertools
 import math

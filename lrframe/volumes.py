@@ -73,7 +73,7 @@ class Volumes:
             # Imported here because SciPy's filters are slow to load.
             from lrframe.overlays import drawn_on
 
-            usable &= ~drawn_on(np.nan_to_num(volume, posinf=0, neginf=0))
+            usable &= ~drawn_on(np.where(usable, volume, volume.min(where=usable, initial=0)))
 
     def _parts_for(self, noise: Noise) -> list[tuple[int | slice, ...]]:
         return [*self._parts] if noise.is_pointwise else [(index,) for index in range(len(self.values))]

@@ -1,6 +1,7 @@
 """Data and small pipelines that many tests share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,12 @@ def data_file(name):
     if not DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real scans at {DATA}; set LRFRAME_DATA")
     return DATA / name
+
+
+def program(name):
+    """Return the path of a program that .ci/run installs."""
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return path or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def blocks(shape=(32, 32, 32), seed=0):

@@ -16,6 +16,6 @@ __all__ = [
     "Stage",
     "Traits",
     "Whitening",
-    "run_stages",
     "drop_background",
+    "run_stages",
 ]

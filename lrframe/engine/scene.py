@@ -85,11 +85,16 @@ class Whitening:
             guide = self._grid.view(guide)
             guide = np.ascontiguousarray(guide * (volumes[0][anywhere].std() / (guide[anywhere].std() or 1)))
         labels = None if labels is None else np.ascontiguousarray(self._grid.view(labels))
-        # Speckle lasts from frame to frame, so a long series has no more of it to average than one frame has.
-        is_unrelated = "speckle" in self._noise.model and self._mixing is None
         usable_anywhere = anywhere if has_gaps and not anywhere.all() else None
         return Scene(
-            volumes, series_shape, usable_anywhere, self._level, guide, labels, self._noise.quiet_scale, is_unrelated
+            volumes,
+            series_shape,
+            usable_anywhere,
+            self._level,
+            guide,
+            labels,
+            self._noise.quiet_scale,
+            self._noise.is_lasting,
         )
 
     def undo(self, volumes: Floats) -> None:

@@ -39,6 +39,9 @@ class Noise:
     quiet_scale: float | None = None
     """The width in voxels of a Gaussian under which no noise is left, as in CT. Coarser detail is kept as it is."""
 
+    is_lasting: bool = False
+    """Whether it stays from one volume to the next, as speckle does. The presets then denoise each volume alone."""
+
     def __post_init__(self) -> None:
         if self.model not in MODELS:
             raise InputError(f"unknown noise model {self.model!r}; {suggest(self.model, MODELS)}")

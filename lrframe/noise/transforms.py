@@ -11,7 +11,7 @@ from lrframe.noise import chi
 _ANSCOMBE = 3 / 8
 _DARK_TAIL = 1.5
 _DEEPEST_DIP = 8.0
-_MEAN_WIDTH = 7.0
+_MEAN_WIDTH, _MEAN_ROUNDS = 9.0, 3
 _DARKEST = 1e-6
 
 
@@ -89,9 +89,11 @@ class Speckle(LogSpeckle):
         from scipy import ndimage
 
         # The mean of a logarithm falls short by a factor that depends on the looks, so take it from the image.
-        estimate = np.exp(expected)
-        wanted, found = (ndimage.gaussian_filter(np.where(usable, part, 0), _MEAN_WIDTH) for part in (noisy, estimate))
-        return estimate * wanted / found
+        # Averaging ratios, not values, keeps a dark region from following its bright neighbours.
+        estimate, share = np.exp(expected), ndimage.gaussian_filter(usable.astype(np.float32), _MEAN_WIDTH)
+        for _ in range(_MEAN_ROUNDS):
+            estimate *= ndimage.gaussian_filter(np.where(usable, noisy / estimate, 0), _MEAN_WIDTH) / share
+        return estimate
 
     def spread(self, signal: Floats) -> Array:
         return self.sigma * signal

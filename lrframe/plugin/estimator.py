@@ -31,6 +31,10 @@ class Observation:
     is_noise_only: bool = False
     """Whether the volumes are a scan with no signal."""
 
+    @property
+    def is_speckled(self) -> bool:
+        return self.modality == "US" or self.model in ("speckle", "log-speckle")
+
     @functools.cached_property
     def has_negatives(self) -> bool:
         slowest = int(np.argmax(np.multiply(self.volumes.strides, np.greater(self.volumes.shape, 1))))

@@ -2,9 +2,9 @@
 
 import sys
 
-from tests.benchmarks import plugins, scanner_noise, series, white_noise
+from tests.benchmarks import dicom, plugins, scanner_noise, series, white_noise
 
-SECTIONS = {**white_noise.SECTIONS, **plugins.SECTIONS, **scanner_noise.SECTIONS, **series.SECTIONS}
+SECTIONS = {**white_noise.SECTIONS, **plugins.SECTIONS, **scanner_noise.SECTIONS, **series.SECTIONS, **dicom.SECTIONS}
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):
     sys.exit(f"unknown section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")

@@ -7,7 +7,7 @@ import lrframe
 from lrframe import phantoms
 from lrframe.plugin import Observation
 from lrframe_plugins.noise import FlatPatches
-from tests.support import data_file
+from tests.support import SIGMA, blocks, data_file
 
 
 def estimate(image, usable=None, **given):
@@ -41,3 +41,9 @@ def test_other_non_negative_images_are_not_taken_for_rician():
     counts = np.random.default_rng(0).poisson(clean + 0.5).astype(np.float32)
     raised = phantoms.with_noise(clean + 100, 10)
     assert [estimate(image).model for image in (clipped, counts, raised)] == ["gaussian", "poisson", "gaussian"]
+
+
+@pytest.mark.parametrize("shape", [(6, 40, 40), (5, 128, 128)])
+def test_steps_between_slices_are_not_taken_for_correlated_noise(shape):
+    found = lrframe.estimate_noise(blocks(shape)[1])
+    assert found.spectrum is None and found.sigma == pytest.approx(SIGMA, rel=0.1)

@@ -77,7 +77,7 @@ def choose_encodings(
     if Tags(header).word("PhotometricInterpretation") == PALETTE:
         return encodings
     spans = {instance: _span(instance, pictures[instance]) for instance in pictures}
-    low, high = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
+    low, high = float(np.min(list(spans.values()))), float(np.max(list(spans.values())))
     if not math.isfinite(low + high):
         raise InputError("NaN and infinite values cannot be stored in DICOM")
     least, most = source.limits

@@ -80,10 +80,7 @@ def _fitted_line(positions: Array) -> tuple[Array, float]:
 def pictures_of(data: Array, stack: Stack) -> Array:
     """View an image's values as (slices, *series_shape, rows, columns[, channels])."""
     colour = data.ndim - len(stack.series_shape) - (3 if stack.is_placed else 2)
-    if stack.is_placed:
-        data = data[:, ::-1].swapaxes(0, 1)
-    else:
-        data = data[:, :, None]
+    data = data[:, ::-1].swapaxes(0, 1) if stack.is_placed else data[:, :, None]
     return np.moveaxis(data, (0, 1), (-2 - colour, -1 - colour))
 
 

@@ -118,7 +118,7 @@ def _read_pixels(instance: Instance) -> tuple[Dataset, Array]:
         header = header_of(instance)
         stored = decode(header)
         del header.PixelData
-        for tag in list(header.keys()):
+        for tag in [tag for tag, element in header.items() if element.value is None]:
             # Loads any other long value now, so that saving does not need the file.
             header.get_item(tag)
     except (InputError, MemoryError):

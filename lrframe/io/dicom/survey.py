@@ -3,9 +3,10 @@
 import contextlib
 import filecmp
 import functools
+import gc
 import logging
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def survey_files(paths: Iterable[Path], *, to_load: bool = False) -> list[Series
     """With `to_load`, the first series keeps its headers: most folders hold one, which is then parsed only once."""
     found: dict[tuple[str, ...], Series] = {}
     strays: dict[Path, str] = {}
-    with quietly():
+    with quietly(), _without_collection():
         for path in paths:
             series = None
             try:
@@ -91,6 +92,18 @@ def survey_files(paths: Iterable[Path], *, to_load: bool = False) -> list[Series
             except Exception as error:
                 (series.faults if series and series.uid else strays)[path] = _reason(error)
     return _labelled(_with_strays([series for series in found.values() if series.paths], strays))
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsing makes many objects and no cycles, and the garbage collector would go over them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_header(path: Path) -> Dataset:

@@ -90,13 +90,19 @@ def _words(value: Any) -> list[str]:
 def _numbers(element: Any, representation: str) -> tuple[float, ...]:
     if element is None:
         return ()
-    binary = _BINARY_TYPES.get(representation if element.VR in (None, "UN") else element.VR)
+    kind = representation if element.VR in (None, "UN") else element.VR
+    value = element.value if isinstance(element.value, bytes) else tuple(_words(element.value))
+    return _parsed(value, kind, getattr(element, "is_little_endian", True))
+
+
+# Most values are the same in every file of a series.
+@functools.lru_cache(maxsize=1024)
+def _parsed(value: bytes | tuple[str, ...], kind: str, is_little_endian: bool) -> tuple[float, ...]:
     try:
-        if binary and isinstance(element.value, bytes):
-            order = "<" if getattr(element, "is_little_endian", True) else ">"
-            values = tuple(np.frombuffer(element.value, order + binary).tolist())
+        if kind in _BINARY_TYPES and isinstance(value, bytes):
+            values = tuple(np.frombuffer(value, "><"[is_little_endian] + _BINARY_TYPES[kind]).tolist())
         else:
-            values = tuple(map(float, _words(element.value)))
+            values = tuple(map(float, _words(value)))
     except ValueError:
         return ()
     return values if all(map(math.isfinite, values)) else ()

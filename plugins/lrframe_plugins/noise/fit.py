@@ -57,10 +57,9 @@ class Sample:
         is_long = len(volumes) >= series.LONG_SERIES
         everywhere = np.asarray(usable.all(axis=0))
         # Speckle lasts from frame to frame, so it is not in the quiet components.
-        is_speckle = observation.modality == "US" or observation.model == "log-speckle"
         if (
             is_long
-            and not (is_speckle or observation.is_noise_only)
+            and not (observation.is_speckled or observation.is_noise_only)
             and (components := series.noise_components(volumes, everywhere))
         ):
             quiet, covariance = components

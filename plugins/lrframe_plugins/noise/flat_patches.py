@@ -36,6 +36,8 @@ class FlatPatches(NoiseEstimator):
         if sigma is not None and observation.spectrum is not None and is_law_known:
             return Noise(model or "gaussian", sigma, observation.spectrum, observation.coils or 1)
         noise, _ = self._speckle(observation, is_certain=True) if model == "speckle" else self._describe(observation)
+        if observation.is_speckled and noise.covariance is None:
+            noise = dataclasses.replace(noise, is_lasting=True)
         return noise if sigma is None else dataclasses.replace(noise, sigma=sigma)
 
     def _describe(self, observation: Observation) -> tuple[Noise, bool]:
@@ -53,14 +55,15 @@ class FlatPatches(NoiseEstimator):
         if sample.blocks.is_piecewise_constant and law.model != "poisson":
             return Noise(observation.model or "gaussian", 0.0), False
         if law.model == "speckle":
-            noise, stands = self._speckle(observation, is_certain=choice.is_developed_speckle(evidence))
+            is_certain = observation.is_speckled or choice.is_developed_speckle(evidence)
+            noise, stands = self._speckle(observation, is_certain=is_certain)
         else:
             noise, stands = fit.describe(law)
         if noise.spectrum is not None and choice.is_ct(evidence, observation.modality):
             # Back-projection's ramp filter leaves next to no noise at scales that a block is too small to see.
             noise = dataclasses.replace(noise, quiet_scale=_CT_QUIET_GRAINS * grain_width(noise.spectrum))
         # Speckle is correlated and uneven by its nature.
-        if stands or law.model == "log-speckle":
+        if stands or observation.is_speckled:
             return noise, True
         for may_be_correlated in (True, False):
             fit = Fit(sample, in_tissue=False, may_be_correlated=may_be_correlated)

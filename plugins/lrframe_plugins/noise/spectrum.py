@@ -16,6 +16,7 @@ from lrframe.plugin import Array, Mask, Shape
 _WHITE = 0.08
 _WHITE_AXIS = 0.05
 _OTHERS_HIGH = 0.5
+_STEEPEST = 1.5
 _EXCESS_ALLOWED = 0.2
 _LEAST_FLAT_SHARE = 0.08
 _LEAST_FLAT_BLOCKS = 60
@@ -37,7 +38,7 @@ def fit_spectrum(variances: Array, block_count: float, *, capped: bool = True) -
     shape = variances.shape
     if sum(side > 1 for side in shape) < 2 or variances.size < 16:
         return None
-    variances = np.maximum(variances, 1e-7 * variances.max())
+    variances = _without_steps(np.maximum(variances, 1e-7 * variances.max()))
     highs = [_others_high(shape, axis) for axis in range(len(shape))]
     profiles = [np.moveaxis(variances, axis, -1)[high].mean(axis=0) for axis, high in enumerate(highs)]
     correlations = np.array([neighbour_correlation(profile)[0] for profile in profiles])
@@ -52,6 +53,19 @@ def fit_spectrum(variances: Array, block_count: float, *, capped: bool = True) -
     return product * np.exp(
         np.minimum(_smooth(np.log(variances / product), is_white), _EXCESS_ALLOWED if capped else np.inf)
     )
+
+
+def _without_steps(variances: Array) -> Array:
+    """Cap the coefficients that vary along one axis alone by their neighbours.
+
+    They also hold the steps between slices, which are there in every block of a thin stack.
+    """
+    if variances.ndim < 3 or min(variances.shape) < 2:
+        return variances
+    for axis in range(3):
+        lines = np.moveaxis(variances, axis, 0)
+        lines[:, 0, 0] = np.minimum(lines[:, 0, 0], _STEEPEST * np.maximum(lines[:, 0, 1], lines[:, 1, 0]))
+    return variances
 
 
 def _others_high(shape: Shape, axis: int) -> Mask:
