@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from lrframe.batch import Job as Job
+    from lrframe.batch import run_batch as run_batch
     from lrframe.denoising import denoise as denoise
     from lrframe.denoising import estimate_noise as estimate_noise
     from lrframe.engine import Stage as Stage
@@ -19,24 +21,32 @@ if TYPE_CHECKING:
     from lrframe.jobs import denoise_file as denoise_file
     from lrframe.pipeline import Pipeline as Pipeline
     from lrframe.registry import Registry as Registry
+    from lrframe.report import assess as assess
+    from lrframe.report import write_report as write_report
     from lrframe.result import Result as Result
+    from lrframe.tuning import tune as tune
 
 # Names load on first use, so that `lrframe --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Image": "image",
     "InputError": "errors",
+    "Job": "batch",
     "LrframeError": "errors",
     "Pipeline": "pipeline",
     "PluginError": "errors",
     "Registry": "registry",
     "Result": "result",
     "Stage": "engine",
+    "assess": "report",
     "denoise": "denoising",
     "denoise_file": "jobs",
     "estimate_noise": "denoising",
     "load": "io",
     "load_parts": "io",
+    "run_batch": "batch",
     "save": "io",
+    "tune": "tuning",
+    "write_report": "report",
 }
 __all__ = list(_HOMES)
 

@@ -144,7 +144,9 @@ def denoise(
         if len(volumes.values) == 1 and found.spectrum is None:
             _tell_if_clean(volumes)
     pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
-    return Result(image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank)
+    return Result(
+        image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank, image, given.has_level
+    )
 
 
 def estimate_noise(

@@ -30,6 +30,7 @@ def denoise_file(
     noise_map: PathLike | None = None,
     rank_map: PathLike | None = None,
     residual: PathLike | None = None,
+    report: PathLike | None = None,
     dtype: DTypeLike | None = None,
     overwrite: bool = False,
     memory: float | str | None = None,
@@ -40,7 +41,7 @@ def denoise_file(
     With ``series="all"``, `target` gets a folder for each DICOM series. `options` go to `denoise`.
     """
     source = Path(source)
-    extras = {"noise_map": noise_map, "rank_map": rank_map, "residual": residual}
+    extras = {"noise_map": noise_map, "rank_map": rank_map, "residual": residual, "report": report}
     outputs = Outputs(Path(target), dtype=dtype, overwrite=overwrite, **{k: Path(v) for k, v in extras.items() if v})
     with memory_budget(memory):
         _run(source, outputs, series, like, options)

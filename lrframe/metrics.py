@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from skimage.metrics import structural_similarity
 
 from lrframe.arrays import Array, Mask
 
@@ -16,12 +15,20 @@ def psnr(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask
 
 def ssim(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask | None = None) -> float:
     """Return the mean structural similarity, over windows of 7 voxels or what fits."""
-    clean, estimate = np.squeeze(clean).astype(float), np.squeeze(estimate).astype(float)
-    window = min(7, (min(clean.shape) - 1) | 1)
+    local = local_ssim(clean, estimate, peak or float(np.ptp(clean)))
+    return float(np.mean(local if mask is None else local[mask]))
+
+
+def local_ssim(clean: Array, estimate: Array, peak: float) -> Array:
+    # Imported here because it is slow to load.
+    from skimage.metrics import structural_similarity
+
+    pair = np.squeeze(clean).astype(float), np.squeeze(estimate).astype(float)
+    window = min(7, (min(pair[0].shape) - 1) | 1)
     _, local = structural_similarity(
-        clean, estimate, win_size=window, data_range=peak or np.ptp(clean), full=True, use_sample_covariance=window > 1
+        *pair, win_size=window, data_range=peak, full=True, use_sample_covariance=window > 1
     )
-    return float(np.mean(local if mask is None else local[np.squeeze(mask)]))
+    return local.reshape(clean.shape)
 
 
 def edge_sharpness(clean: Array, estimate: Array) -> float:

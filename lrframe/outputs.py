@@ -1,5 +1,6 @@
 """The files that `lrframe denoise` writes."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,10 @@ from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.io import check_output, save
 from lrframe.io.names import is_dicom_target
+from lrframe.report.page import check_report, write_report
 from lrframe.result import Result
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,13 @@ class Outputs:
     noise_map: Path | None = None
     rank_map: Path | None = None
     residual: Path | None = None
+    report: Path | None = None
     dtype: DTypeLike | None = None
     overwrite: bool = False
 
     @property
     def extras(self) -> list[Path]:
-        return [path for path in (self.noise_map, self.rank_map, self.residual) if path]
+        return [path for path in (self.noise_map, self.rank_map, self.residual, self.report) if path]
 
     def check(self, parts: list[Image], inputs: Iterable[Path]) -> None:
         """Raise now whatever writing would raise after the work. The scan's path comes first in `inputs`."""
@@ -44,12 +49,17 @@ class Outputs:
         check_output(parts, self.image, dtype=self.dtype, overwrite=self.overwrite)
         blank = source.with_map(np.broadcast_to(np.float32(0), source.spatial_shape))
         for path in extras:
-            if path.suffix.lower() == ".png":
-                raise InputError(f"{path}: maps and residuals are not whole numbers; use .tif, .npy or .nii.gz")
-            if is_dicom_target(path) or path.resolve().is_relative_to(self.image.resolve()):
-                raise InputError(f"{path}: maps and residuals go in .nii.gz, .tif or .npy files, outside the output")
-            if len(parts) > 1:
+            if len(parts) > 1 and path != self.report:
                 raise InputError(f"{path}: the series has {len(parts)} parts; pick one with --series to get its maps")
+            if path.resolve().is_relative_to(self.image.resolve()):
+                raise InputError(f"{path}: lies inside the output folder, which holds only the series")
+            if path == self.report:
+                check_report(path, self.overwrite)
+                continue
+            if path.suffix.lower() == ".png" or is_dicom_target(path):
+                raise InputError(
+                    f"{path}: maps and residuals are not whole numbers, and no DICOM; use .tif, .npy or .nii.gz"
+                )
             check_output(blank, path, dtype="float32", overwrite=self.overwrite)
 
     def write(self, parts: list[Image], results: list[Result]) -> None:
@@ -63,6 +73,8 @@ class Outputs:
             with np.errstate(invalid="ignore"):
                 residual = source.with_data(source.data - image.data).without_sidecars()
             save(residual, self.residual, overwrite=self.overwrite)
+        if self.report:
+            _log.info("%s", write_report(result, self.report, overwrite=self.overwrite))
         save(images, self.image, dtype=self.dtype, overwrite=self.overwrite)
 
 

@@ -21,6 +21,15 @@ class Result:
     pipeline: Pipeline = field(repr=False)
     """As it ran, with every size and the noise spelt out."""
     _coarse_rank: CoarseMap | None = field(repr=False)
+    source: Image = field(repr=False)
+    """What was denoised. It is not a copy."""
+    is_level_given: bool = field(repr=False)
+
+    def _repr_png_(self) -> bytes:
+        """Show the input, the output and the residual in a notebook."""
+        from lrframe.views import side_by_side
+
+        return side_by_side(self.source, self.image)
 
     @property
     def data(self) -> Array:

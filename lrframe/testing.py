@@ -14,10 +14,21 @@ from lrframe.engine import Stage
 from lrframe.engine.checks import checked_estimate, checked_features, checked_matches
 from lrframe.errors import PluginError
 from lrframe.pipeline import Pipeline
-from lrframe.plugin import Groups, NoiseEstimator, Observation, Plugin, Search, Similarity, Solver, box_offsets
+from lrframe.plugin import (
+    Exploration,
+    Groups,
+    NoiseEstimator,
+    Observation,
+    Plugin,
+    Search,
+    Similarity,
+    Solver,
+    Tuner,
+    box_offsets,
+)
 from lrframe.registry import installed
 
-__all__ = ["check_noise_estimator", "check_plugin", "check_similarity", "check_solver"]
+__all__ = ["check_noise_estimator", "check_plugin", "check_similarity", "check_solver", "check_tuner"]
 
 _GROUP_SHAPES = [(5, 24, 6, 6), (3, 40, 3, 4, 4), (1, 1, 3, 3), (2, 2, 1, 5), (17, 7, 2, 1, 3)]
 _SEARCHES = [((24, 30), (5, 5), (6, 6)), ((10, 12, 14), (3, 4, 4), (2, 3, 3)), ((4, 4), (4, 4), (3, 3))]
@@ -32,6 +43,8 @@ def check_plugin(plugin: Plugin | type[Plugin]) -> None:
         check_similarity(plugin)
     elif isinstance(plugin, NoiseEstimator):
         check_noise_estimator(plugin)
+    elif isinstance(plugin, Tuner):
+        check_tuner(plugin)
     else:
         raise TypeError(f"{plugin!r} is not a plugin")
 
@@ -85,6 +98,19 @@ def check_noise_estimator(estimator: NoiseEstimator) -> None:
         with_gaps = [level(np.where(usable, noisy, np.float32(filler)), usable) for filler in (0, np.nan)]
         _require(estimator, with_gaps[0] == with_gaps[1], "depends on voxels that are not usable")
         _require(estimator, 0 <= level(np.ones(shape, np.float32)) < 1e-3, "found noise in a constant image")
+
+
+def check_tuner(tuner: Tuner) -> None:
+    """Check that it visits all of a small space, never a point twice and always alike, though some trials fail."""
+    for sizes, is_ordered in [((4, 3), (True, False)), ((1, 3), (True, True))]:
+        points, losses = [(0, 0)], [0.0]
+        while len(points) < sizes[0] * sizes[1]:
+            exploration = Exploration(sizes, is_ordered, np.array(points), np.array(losses), trials=8, seed=0)
+            with _as_assertions():
+                point, again = (tuner.checked_proposal(exploration) for _ in range(2))
+            _require_same(tuner, np.array(point), [np.array(again)])
+            points.append((point[0], point[1]))
+            losses.append(np.inf if point[1] == 1 else (point[0] - 2) ** 2 - point[1])
 
 
 def _groups(shape: Shape) -> dict[str, Floats]:

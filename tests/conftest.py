@@ -3,7 +3,7 @@ import logging
 import pytest
 from typer.testing import CliRunner
 
-from lrframe.cli.commands import app
+from lrframe.cli import app
 
 
 @pytest.fixture

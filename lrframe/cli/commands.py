@@ -8,46 +8,28 @@ import typer
 from typer import Argument, Option
 
 import lrframe
-from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_bar, say
-
-app = typer.Typer(
-    help="Denoise medical images by local low-rank approximation.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+from lrframe.cli.options import (
+    Assignments,
+    Axes,
+    Coils,
+    Dtype,
+    Like,
+    MaskFile,
+    Memory,
+    NoiseModel,
+    Overwrite,
+    PhaseUnits,
+    PipelineName,
+    Quiet,
+    Scan,
+    Series,
+    Sigma,
+    Target,
+    Workers,
+    app,
+    number_or_path,
 )
-
-Scan = Annotated[
-    Path, Argument(metavar="IN", help="A .nii, .nii.gz, .png, .tif or .npy file, or a DICOM file or folder.")
-]
-Target = Annotated[Path, Argument(metavar="OUT", help="A file, whose ending sets the format, or a folder for DICOM.")]
-Series = Annotated[str | None, Option(metavar="S", help="One of the DICOM series that `lrframe info` lists, or all.")]
-Like = Annotated[Path | None, Option(metavar="D", help="Write DICOM with the headers of this series, on IN's grid.")]
-Dtype = Annotated[
-    str | None, Option(metavar="T", help="Type to store, such as int16. Default: float32, or a PNG's own depth.")
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
-Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
-Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory to take, such as 4GB.")]
-NoiseModel = Annotated[
-    str | None,
-    Option(
-        "--noise",
-        metavar="N",
-        help="auto (the default), gaussian, rician, noncentral-chi, poisson, poisson-gaussian, speckle or log-speckle.",
-    ),
-]
-Coils = Annotated[int | None, Option(metavar="N", help="Channels summed in squares, for noncentral-chi noise.")]
-MaskFile = Annotated[Path | None, Option("--mask", metavar="M", help="Use only where this image is not zero.")]
-Axes = Annotated[
-    str | None, Option(metavar="A", help="A letter for each axis, as in xyt for a 2-D cine. Default: from the file.")
-]
-
-
-def main() -> None:
-    app(prog_name="lrframe")
+from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_bar, say
 
 
 def _show_version(wanted: bool) -> None:
@@ -68,27 +50,21 @@ def _options(
 def denoise(
     source: Scan,
     target: Target,
-    pipeline: Annotated[str, Option(metavar="P", help="fast, default, best, another name, or a file.")] = "default",
-    assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a pipeline key, as in stage.1.patch_size=5. Repeatable."),
-    ] = None,
-    sigma: Annotated[
-        str | None, Option(metavar="S", help="Noise level in the image's units, or a map file. Default: estimated.")
-    ] = None,
+    pipeline: PipelineName = "default",
+    assignments: Assignments = None,
+    sigma: Sigma = None,
     noise: NoiseModel = None,
     coils: Coils = None,
     noise_scan: Annotated[Path | None, Option(metavar="F", help="Take the noise from a scan with no signal.")] = None,
     phase: Annotated[Path | None, Option(metavar="F", help="The phase that goes with a magnitude IN.")] = None,
-    phase_units: Annotated[
-        str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")
-    ] = None,
+    phase_units: PhaseUnits = None,
     mask: MaskFile = None,
     guide: Annotated[Path | None, Option(metavar="G", help="Match patches on this image, on the same grid.")] = None,
     labels: Annotated[Path | None, Option(metavar="L", help="A segmentation, for the semantic measure.")] = None,
     noise_map: Annotated[Path | None, Option(metavar="F", help="Also write the noise level at each voxel.")] = None,
     rank_map: Annotated[Path | None, Option(metavar="F", help="Also write the rank kept at each voxel.")] = None,
     residual: Annotated[Path | None, Option(metavar="F", help="Also write the input less the output.")] = None,
+    report: Annotated[Path | None, Option(metavar="R.html", help="Also write a page that shows what was done.")] = None,
     dtype: Dtype = None,
     series: Series = None,
     like: Like = None,
@@ -96,13 +72,13 @@ def denoise(
     workers: Workers = None,
     memory: Memory = None,
     overwrite: Overwrite = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Denoise an image, and write a record of the run beside the result."""
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
-    overrides, level = parse_assignments(assignments or []), _number_or_path(sigma)
+    overrides, level = parse_assignments(assignments or []), number_or_path(sigma)
     chosen = lrframe.Pipeline.load(pipeline)
     with progress_bar(quiet) as progress:
         lrframe.denoise_file(
@@ -113,6 +89,7 @@ def denoise(
             noise_map=noise_map,
             rank_map=rank_map,
             residual=residual,
+            report=report,
             dtype=dtype,
             overwrite=overwrite,
             pipeline=chosen,
@@ -191,24 +168,13 @@ def show_noise(
     say(f"Wrote {plot}.")
 
 
-def _number_or_path(text: str | None) -> float | Path | None:
-    if text is None:
-        return None
-    try:
-        return float(text)
-    except ValueError:
-        if not Path(text).is_file():
-            raise lrframe.InputError(f"--sigma {text}: is neither a number, such as 12.5, nor a file") from None
-        return Path(text)
-
-
 @app.command()
 @explained_failures()
 def demo(
     folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write.")] = Path("lrframe-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a noisy phantom, denoise it, and write both with a before/after picture."""
+    """Make a noisy phantom, denoise it, and write both with a picture and a report."""
     from lrframe.demo import run_demo
 
     with progress_bar(quiet=False) as progress:
@@ -244,7 +210,7 @@ def pipelines(
 @app.command()
 @explained_failures()
 def new_plugin(
-    kind: Annotated[str, Argument(metavar="KIND", help="similarity, solver or noise.")],
+    kind: Annotated[str, Argument(metavar="KIND", help="similarity, solver, noise or tuner.")],
     name: Annotated[str, Argument(metavar="NAME", help="The plugin's name, and the folder to write.")],
 ) -> None:
     """Write an installable package with a working plugin and its tests."""

@@ -23,8 +23,10 @@ class _Printer(logging.Handler):
         print(label + record.getMessage(), file=sys.stderr)
 
 
-def log_to_terminal(quiet: bool = False) -> None:
+def log_to_terminal(quiet: bool = False, *, only: str = "") -> None:
+    """With `only`, print just the messages of that part of lrframe."""
     _log.handlers = [_Printer()]
+    _log.handlers[0].addFilter(logging.Filter(only))
     _log.setLevel(logging.WARNING if quiet else logging.INFO)
 
 
@@ -44,7 +46,7 @@ def explained_failures() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(quiet: bool) -> Iterator[Callable[[float], None] | None]:
+def progress_bar(quiet: bool, label: str = "Denoising") -> Iterator[Callable[[float], None] | None]:
     """Show a bar while the block runs, if someone is watching."""
     if quiet or not sys.stderr.isatty():
         yield None
@@ -53,5 +55,5 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[float], None] | None]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Denoising", total=1.0)
+        task = bar.add_task(label, total=1.0)
         yield lambda share: bar.update(task, completed=share)

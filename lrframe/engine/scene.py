@@ -97,6 +97,13 @@ class Whitening:
             self._noise.is_lasting,
         )
 
+    def draw_noise(self, volumes: Floats, rng: np.random.Generator) -> None:
+        """Fill volumes with noise like that of the stabilised image."""
+        volumes[...] = rng.standard_normal(volumes.shape, np.float32) / (self._colour.margin if self._colour else 1)
+        self.undo(volumes)
+        if self._level is not None:
+            volumes *= np.asarray(self._level)
+
     def undo(self, volumes: Floats) -> None:
         if self._mixing is not None:
             mix_volumes(self._mixing, volumes, self._workers)

@@ -8,11 +8,10 @@ import numpy as np
 from lrframe.arrays import Floats, Indices
 from lrframe.engine.grid import Grid
 from lrframe.engine.scene import Scene
-from lrframe.noise.maps import Map
+from lrframe.noise.maps import Map, values_at
 from lrframe.plugin import box_offsets
 
 _BLOCK_SIDE = {2: 8, 3: 4}
-_LEVEL_STEP = 4
 _BLOCKS = 2000
 _LEAST_VARIANCE = 0.5
 _MOST_VARIANCE = 20.0
@@ -54,8 +53,7 @@ def _measure_detail(scene: Scene, grid: Grid) -> float:
 
 
 def _variances_at(level: Map, voxels: Indices) -> Floats:
-    nearest = tuple(along // _LEVEL_STEP for along in np.unravel_index(voxels, level.shape))
-    return np.square(level[(slice(None, None, _LEVEL_STEP),) * level.ndim][nearest])
+    return np.square(values_at(level, np.unravel_index(voxels, level.shape)))
 
 
 def _measure_change(scene: Scene) -> float:

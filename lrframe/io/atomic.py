@@ -99,5 +99,14 @@ def written_folder(folder: Path) -> Iterator[Path]:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files and folders that killed runs have left in a tree."""
+    for path in list(folder.rglob(f".*.{'[0-9a-f]' * 12}.part")):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
 def _temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.part")

@@ -25,17 +25,22 @@ def read_sidecars(folder: Path, stem: str) -> dict[str, bytes]:
     for suffix in SIDECAR_SUFFIXES:
         paths = (folder / (stem + spelling) for spelling in (suffix, suffix.upper()))
         if path := next(filter(Path.is_file, paths), None):
-            if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path}: is over 64 MiB, too large for a sidecar")
-            try:
-                sidecars[suffix] = path.read_bytes()
-                if suffix == ".json":
-                    json.loads(sidecars[suffix], strict=False)
-            except OSError as error:
-                raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}: is not valid JSON ({error}); mend it or move it away") from error
+            sidecars[suffix] = read_sidecar(path)
     return sidecars
+
+
+def read_sidecar(path: Path) -> bytes:
+    try:
+        if path.stat().st_size <= MAX_BYTES:
+            content = path.read_bytes()
+            if path.suffix.lower() == ".json":
+                json.loads(content, strict=False)
+            return content
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON ({error}); mend it or move it away") from error
+    raise InputError(f"{path}: is over 64 MiB, too large for a sidecar")
 
 
 def modality_of(sidecars: dict[str, bytes]) -> str | None:

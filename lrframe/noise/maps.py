@@ -52,6 +52,15 @@ class SmoothMap:
 Map: TypeAlias = Array | SmoothMap
 
 
+def values_at(values: Map, places: tuple[Array, ...]) -> Array:
+    """Return a map's values at some voxels, or for a coarse one near them."""
+    if isinstance(values, SmoothMap):
+        return values.knots[
+            tuple(weights.argmax(axis=0)[along] for weights, along in zip(values.weights, places, strict=True))
+        ]
+    return values[places] if values.ndim else values
+
+
 def smooth_map(knots: Array, weights: list[Array]) -> Map:
     """Interpolate values from a coarse grid: as an array, unless that would be a large volume."""
     smooth = SmoothMap(knots.astype(np.float32), [part.astype(np.float32) for part in weights])

@@ -54,8 +54,8 @@ class Colour:
         spectrum = np.maximum(spectrum, _LEAST_SHARE * spectrum.max())
         self._axes = [axis for axis in range(len(shape)) if np.ptp(np.log(spectrum), axis=axis).max() > 1e-4]
         lengths = tuple(length if axis in self._axes else 1 for axis, length in enumerate(shape))
-        margin = _MARGIN_FOR_STREAKS if has_streaks else _MARGIN
-        knots = np.log(margin * np.sqrt(_without_leakage(spectrum)))
+        self.margin = _MARGIN_FOR_STREAKS if has_streaks else _MARGIN
+        knots = np.log(self.margin * np.sqrt(_without_leakage(spectrum)))
         self._log_amplitudes = smooth_map(knots, _interpolation(knots.shape, lengths))
 
     def remove(self, volumes: Floats, workers: Workers) -> None:

@@ -7,11 +7,13 @@ from lrframe.plugin.estimator import NoiseEstimator, Observation
 from lrframe.plugin.hooks import hookimpl
 from lrframe.plugin.similarity import Search, Similarity, box_offsets
 from lrframe.plugin.solver import Estimate, Groups, Solver, SpectralSolver, Spectrum
+from lrframe.plugin.tuner import Exploration, Tuner
 from lrframe.settings import parameter
 
 __all__ = [
     "Array",
     "Estimate",
+    "Exploration",
     "Floats",
     "Groups",
     "Indices",
@@ -26,6 +28,7 @@ __all__ = [
     "Solver",
     "SpectralSolver",
     "Spectrum",
+    "Tuner",
     "box_offsets",
     "hookimpl",
     "parameter",

@@ -14,6 +14,7 @@ _PIPELINES = {
     "similarity": '[[stage]]\nsimilarity = { name = "$name" }\nsolver = { name = "svd" }',
     "solver": '[[stage]]\nsimilarity = { name = "knn" }\nsolver = { name = "$name" }',
     "noise": '[noise]\nestimator = { name = "$name" }\n\n[[stage]]\nsimilarity = "knn"\nsolver = "svd"',
+    "tuner": '[[stage]]\nsimilarity = "knn"\nsolver = "svd"',
 }
 
 
@@ -32,12 +33,15 @@ def new_plugin(kind: str, name: str, parent: Path = Path()) -> Path:
     module = "_".join(["lrframe", *words, kind])
     values = {"name": name, "kind": kind, "module": module, "Class": "".join(map(str.title, [*words, kind]))}
     values |= {"package": module.replace("_", "-"), "pipeline": Template(_PIPELINES[kind]).substitute(values)}
+    values["command"] = (
+        f"tune scan.nii.gz --output tuned.toml --tuner {name}" if kind == "tuner" else "denoise scan.nii.gz out.nii.gz"
+    )
     files = {
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",
         "pipeline.toml": "pipeline.toml",
         f"src/{module}/__init__.py": f"{kind}.py",
-        f"tests/test_{module}.py": "test.py",
+        f"tests/test_{module}.py": "test-tuner.py" if kind == "tuner" else "test.py",
     }
     try:
         with tempfile.TemporaryDirectory(dir=parent, prefix=".", suffix=".part") as staging:

@@ -1,13 +1,12 @@
 """Scores as a table, a CSV file and a picture."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import BinaryIO
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from lrframe import tables
 from lrframe.validation.run import MEASURES, Score
 
 _DIGITS = {"psnr": 2, "gain": 2, "ssim": 4, "bias": 3, "sharpness": 3, "lesions": 3, "seconds": 3}
@@ -31,13 +30,8 @@ def table_row(score: Score, width: int) -> str:
 
 
 def write_csv(scores: Sequence[Score], file: BinaryIO) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["image", "noise", "pipeline", *MEASURES, "failures"])
-    for score in scores:
-        labels = map(_as_text, (score.image, score.noise, score.pipeline))
-        writer.writerow([*labels, *_figures(score), _as_text("; ".join(score.failures))])
-    file.write(text.getvalue().encode())
+    rows = [[one.image, one.noise, one.pipeline, *map(float, _figures(one)), "; ".join(one.failures)] for one in scores]
+    tables.write_csv(file, ["image", "noise", "pipeline", *MEASURES, "failures"], rows)
 
 
 @matplotlib.rc_context({"text.parse_math": False})
@@ -65,8 +59,3 @@ def draw(scores: Sequence[Score], file: BinaryIO) -> None:
 
 def _figures(score: Score) -> list[str]:
     return [f"{score.measures[name]:.{_DIGITS[name]}f}" for name in MEASURES]
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -2,9 +2,10 @@
 
 import sys
 
-from tests.benchmarks import dicom, plugins, scanner_noise, series, white_noise
+from tests.benchmarks import dicom, plugins, scanner_noise, series, studies, white_noise
 
-SECTIONS = {**white_noise.SECTIONS, **plugins.SECTIONS, **scanner_noise.SECTIONS, **series.SECTIONS, **dicom.SECTIONS}
+MODULES = (white_noise, plugins, scanner_noise, series, dicom, studies)
+SECTIONS = {name: section for module in MODULES for name, section in module.SECTIONS.items()}
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):
     sys.exit(f"unknown section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")

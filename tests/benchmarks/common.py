@@ -1,4 +1,7 @@
 import functools
+import os
+import subprocess
+import sys
 import time
 
 import bm3d
@@ -16,6 +19,16 @@ np.trapz = np.trapezoid  # noqa: NPY201
 def timed(function, *arguments, **options):
     start = time.perf_counter()
     return function(*arguments, **options), time.perf_counter() - start
+
+
+def measured(words, folder, **environment):
+    """Run a command of lrframe, and return its seconds and its peak memory in MB."""
+    # A child's peak memory starts from its parent's, so a small process in between reports it.
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
+    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", measure, sys.executable, "-m", "lrframe", *words]
+    kilobytes, seconds = timed(subprocess.check_output, command, cwd=folder, env=os.environ | environment)
+    return seconds, round(int(kilobytes) * 1024 / 1e6)
 
 
 def ours(image, **options):

@@ -54,9 +54,8 @@ def dicom():
         image, reading = timed(lrframe.load, root / uid.ExplicitVRLittleEndian)
         result, denoising = ours(image)
         writing = timed(lrframe.save, result.image, root / "out")[1]
-        print(
-            f"\nReading and writing take {(reading + writing) / (reading + denoising + writing):.0%} of a `default` run."
-        )
+        share = (reading + writing) / (reading + denoising + writing)
+        print(f"\nReading and writing take {share:.0%} of a `default` run.")
         heading("`lrframe info` on 10,000 files", "seconds")
         for maker, series in {
             "GE PET": "pet_ge",

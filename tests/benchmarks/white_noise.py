@@ -1,8 +1,5 @@
 """The presets beside bm4d and bm3d under white noise."""
 
-import os
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
@@ -16,12 +13,12 @@ from tests.benchmarks.common import (
     colin,
     heading,
     joined,
+    measured,
     ours,
     peer,
     peer_on_brainweb,
     reference,
     row,
-    timed,
 )
 
 PRESETS = ("fast", "default", "best")
@@ -61,9 +58,6 @@ def whole_brainweb():
 
 def command_line():
     noisy, _, peer_seconds = peer_on_brainweb(5)
-    # A child's peak memory starts from its parent's, so a small process in between reports it.
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
-    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     heading("command", "seconds", "peak MB", "share of bm4d's time")
     with tempfile.TemporaryDirectory() as folder:
         lrframe.save(lrframe.Image(noisy), f"{folder}/whole.nii.gz")
@@ -74,11 +68,9 @@ def command_line():
             "BrainWeb at 5%, no options": "denoise -q whole.nii.gz c.nii.gz",
             "`--help`": "--help",
         }.items():
-            command = [sys.executable, "-c", measure, sys.executable, "-m", "lrframe", *words.split()]
-            environment = {**os.environ, "NUMBA_CACHE_DIR": folder}
-            kilobytes, seconds = timed(subprocess.check_output, command, cwd=folder, env=environment)
+            seconds, megabytes = measured(words.split(), folder, NUMBA_CACHE_DIR=folder)
             share = f"1/{peer_seconds / seconds:.0f}" if "whole" in words else ""
-            row(label, f"{seconds:.2f}", round(int(kilobytes) * 1024 / 1e6), share)
+            row(label, f"{seconds:.2f}", megabytes, share)
 
 
 def thickened(volume, factor):

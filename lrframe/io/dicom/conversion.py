@@ -20,7 +20,7 @@ def sidecars_of(stack: Stack, affine: Array, modality: str, units: str) -> tuple
         timing = {"RepetitionTime": stack.first.seconds, "EchoTime": echoes if len(echoes) > 1 else echoes[0]}
         facts |= {key: value for key, value in timing.items() if value}
     sidecars = {".json": json.dumps(facts, indent=2).encode() + b"\n"}
-    if len(volumes) > 1 and any(frame.b_value for frame in volumes):
+    if any(frame.b_value for frame in volumes):
         sidecars[".bval"] = _rows([[frame.b_value or 0 for frame in volumes]])
         if stack.is_placed and all(frame.gradient or (frame.b_value or 0) < _UNWEIGHTED for frame in volumes):
             # FSL's gradients are along the voxel axes, as long as those are left-handed, which a stack's are.

@@ -21,7 +21,7 @@ from lrframe.io.dicom.tags import Tags
 WRITER = "LRFRAME"
 _SERIES_NUMBER_SHIFT = 1000
 _LARGEST_NUMBER = 2**31 - 1
-_LONGEST_TEXT = 1024
+_LONGEST_TEXT, _ESCAPE_BYTES = 1024, 6
 _STALE = (
     "DataSetTrailingPadding",
     "DigitalSignaturesSequence",
@@ -171,7 +171,9 @@ class Derivation:
 def _copied(source: Dataset) -> Dataset:
     """Copy deeply only the functional groups: other attributes are replaced, never changed in place."""
     header = Dataset(dict(source.items()))
-    header.set_original_encoding(*source.original_encoding, source.original_character_set)
+    # The elements tell better than the file's syntax, which may be wrong.
+    is_implicit = source.original_encoding[0] or any(element.VR is None for element in source.values())
+    header.set_original_encoding(is_implicit, source.original_encoding[1], source.original_character_set)
     for keyword in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
         if keyword in source:
             header[keyword] = copy.deepcopy(source[keyword])
@@ -201,7 +203,10 @@ def _item(**values: Any) -> Dataset:
 
 
 def _append_text(header: Dataset, keyword: str, text: str, limit: int) -> None:
-    _replace(header, **{keyword: f"{str(header.get(keyword) or '')[: limit - len(text) - 1]} {text}".strip()})
+    """Some readers count the limit in bytes, and escapes between character sets take some too."""
+    earlier = str(header.get(keyword) or "")
+    room = limit - len(text) - 1 - (0 if earlier.isascii() else _ESCAPE_BYTES)
+    _replace(header, **{keyword: f"{earlier.encode()[:room].decode(errors='ignore')} {text}".strip()})
 
 
 def _code(value: str, meaning: str) -> Dataset:

@@ -1,6 +1,7 @@
 """Describe each 2-D picture in a file, whether it is the file, a frame of it or a tile of a mosaic."""
 
 import dataclasses
+import itertools
 import math
 import re
 from dataclasses import dataclass, field
@@ -40,7 +41,8 @@ _GROUPS = (
 _DIFFUSION_GROUPS = ("DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence")
 _KINDS = {
     "localiser": "LOCALIZER|PROJECTION IMAGE",
-    "map": "E?ADC|FA|TRACEW|COLFA|TENSOR.*|(.*[ _]|T1|T2|B0|B1)MAP|R2_STAR|T2_STAR|FF|FAT_FRAC.*|R?CB[FV]|MTT|TTP",
+    "map": "(T[12]|B[01])_(UNSPECIFIED|SE|FFE|IR)|"
+    "E?ADC|FA|TRACEW|COLFA|TENSOR.*|(.*[ _]|T1|T2|B0|B1)MAP|R2_STAR|T2_STAR|FF|FAT_FRAC.*|R?CB[FV]|MTT|TTP",
     "phase": "P|PHASE|VELOCITY",
     "water": "W|WATER",
     "fat": "F|FAT",
@@ -50,8 +52,19 @@ _KINDS = {
 _KIND_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
 _DIFFUSION_NAME = re.compile("ep_b|dwi|dti", re.IGNORECASE)
 INTENSITY = "image"
-_ORDER = ("TemporalPositionIndex", "TemporalPositionIdentifier", "ImageIndex", "DimensionIndexValues")
-_LATE_ORDER = ("AcquisitionNumber", "InstanceNumber", "AcquisitionTime")
+_ORDER = (
+    "TemporalPositionIndex",
+    "TemporalPositionIdentifier",
+    "ImageIndex",
+    "DimensionIndexValues",
+    "AcquisitionNumber",
+    "AcquisitionDate",
+    "AcquisitionTime",
+    "FrameReferenceTime",
+    "NominalPercentageOfCardiacPhase",
+)
+_LATE_ORDER = ("InstanceNumber", "ContentTime")
+_ECHO_TERM = re.compile(r"(ECHO_?|TE)\d+")
 
 
 @dataclass(eq=False)
@@ -78,7 +91,10 @@ class Frame:
     """The photometric interpretation."""
     kind: str
     is_derived: bool
+    quantity: tuple[str, ...]
+    """The image type and the units."""
     position: Vector
+    location: float
     orientation: Vector
     spacing: Vector
     """Between rows, then between columns."""
@@ -91,11 +107,14 @@ class Frame:
     echo: Vector
     order: tuple[Vector, ...]
     """Sorts the frames at one position by time."""
+    moment: float
+    """In seconds from the trigger or the start of the scan, or 0."""
     seconds: float
     """Between frames, or 0."""
     is_diffusion: bool
     b_value: float | None
     gradient: Vector
+    is_tile: bool = False
     doubt: str | None = None
     """Why the position may be wrong."""
 
@@ -151,7 +170,13 @@ def _describe(instance: Instance, index: int, tags: Tags, vendor: Vendor) -> Fra
         colour=tags.word("PhotometricInterpretation") or "MONOCHROME2",
         kind=_kind([*types[2:], tags.word("ComplexImageComponent"), (vendor.component or "").upper()], tags),
         is_derived=types[:1] == ["DERIVED"],
+        quantity=(
+            *itertools.filterfalse(_ECHO_TERM.fullmatch, types[2:]),
+            tags.word("RescaleType"),
+            tags.word("Units"),
+        ),
         position=tags.numbers("ImagePositionPatient", 3) or tags.numbers("ImagePosition", 3),
+        location=tags.number("SliceLocation"),
         orientation=orientation if _is_orthonormal(orientation) else (),
         spacing=spacing if min(spacing, default=0) > 0 else (),
         thickness=tags.number("SpacingBetweenSlices") or tags.number("SliceThickness"),
@@ -161,6 +186,7 @@ def _describe(instance: Instance, index: int, tags: Tags, vendor: Vendor) -> Fra
         acquisition=tags.number("AcquisitionNumber"),
         echo=(tags.number("EffectiveEchoTime") or tags.number("EchoTime"), tags.number("EchoNumbers")),
         order=tuple(map(tags.numbers, order)),
+        moment=(tags.number("FrameReferenceTime") or tags.number("TriggerTime")) / 1000,
         seconds=(tags.number("FrameTime") or tags.number("RepetitionTime")) / 1000,
         is_diffusion="DIFFUSION" in types or bool(_DIFFUSION_NAME.search(tags.word("SequenceName"))),
         b_value=b_value,
@@ -222,7 +248,7 @@ def _gamma_camera_frames(instance: Instance, header: Dataset, vendor: Vendor, co
     frames = []
     for index in range(count):
         position: Vector = ()
-        if slices and first.orientation and first.position:
+        if slices and first.orientation and first.position and first.thickness:
             position = _moved(first.position, (slices[index] - 1) * first.thickness * first.normal)
         view = tuple(vector[index] for vector in views)
         frames.append(dataclasses.replace(first, index=index, position=position, view=view))
@@ -254,6 +280,7 @@ def _mosaic_tiles(sheet: Frame, vendor: Vendor) -> list[Frame]:
             corner=(tile // per_side * rows, tile % per_side * columns),
             shape=(rows, columns),
             position=_moved(sheet.position, inset / 2 + tile * step),
+            is_tile=True,
             doubt=doubt,
         )
         for tile in range(count)

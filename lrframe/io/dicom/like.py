@@ -26,9 +26,15 @@ def placed_like(image: Image, model: Image) -> Image:
         raise InputError(f"the image has shape {image.data.shape}, but the series has {model.data.shape}")
     check_same_grid(image, model, "image", "series")
     values = _in_series_units(image.data.reshape(model.data.shape), part)
+    if len(part.series.stacks) > 1 and not _is_alike(sample_of(values), part.sample):
+        raise InputError(f"the image is not like the series' {part.stack.kind}; pick its part with --series")
     if model.padding is not None:
         values = np.where(model.padding, model.data, values)
     return dataclasses.replace(model, data=values, record=image.record)
+
+
+def _is_alike(one: Array, other: Array) -> bool:
+    return bool(np.std(one - other, dtype=float) <= 0.7 * np.std(other, dtype=float))
 
 
 def _in_series_units(values: Array, part: Part) -> Array:

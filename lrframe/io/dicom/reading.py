@@ -16,7 +16,7 @@ from lrframe.io.dicom.codecs import decode
 from lrframe.io.dicom.conversion import sidecars_of
 from lrframe.io.dicom.frames import Frame, Instance
 from lrframe.io.dicom.geometry import affine_of, missing_slices, pictures_of, placed_frames
-from lrframe.io.dicom.stacks import Stack
+from lrframe.io.dicom.stacks import Stack, listed
 from lrframe.io.dicom.survey import Series, read_header, survey_files
 from lrframe.io.dicom.tags import Tags, first_item, quietly
 from lrframe.io.storage import check_fits
@@ -42,10 +42,6 @@ class Part:
     """The stored values of the files that the image alone could not rebuild."""
     sample: Array = field(repr=False)
     """Some of the values as they were read, to tell how much was done to them."""
-
-    @property
-    def label(self) -> str:
-        return f"{self.series.label}.{self.series.stacks.index(self.stack) + 1}"
 
 
 def sample_of(data: Array) -> Array:
@@ -81,6 +77,10 @@ def _stored_numbers(tags: Tags, keyword: str) -> list[int]:
 
 def read_series(series: Series, path: Path, stacks: list[Stack]) -> list[Image]:
     """Return an image for each of some of the series' stacks."""
+    if others := [
+        f"{number} ({one.kind})" for number, one in enumerate(series.stacks, 1) if not any(one is s for s in stacks)
+    ]:
+        _log.info("Left as it is: part %s of series %s.", listed(others), series.label)
     with quietly():
         canvases = [_Canvas(stack, header_of(stack.first.instance)) for stack in stacks]
         wanted = defaultdict(list)
@@ -182,7 +182,7 @@ class _Canvas:
             sidecars=sidecars,
             is_dicom=True,
             is_phase=stack.kind == "phase",
-            seconds=stack.first.seconds,
+            seconds=stack.seconds,
             misfit=misfit,
             notes=tuple(notes),
         )

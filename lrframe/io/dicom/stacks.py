@@ -16,6 +16,9 @@ from lrframe.io.dicom.frames import INTENSITY, Frame
 Member = TypeVar("Member")
 
 _SAME_DIRECTION = 1e-3
+# Prospective motion correction turns and moves each volume a little.
+_SAME_DIRECTION_OF_MOSAICS = 0.1
+_DRIFT = 0.25
 _SAME_PLACE = 0.1
 """In pixels."""
 _KEPT_AS_THEY_ARE = ("phase", "map", "localiser")
@@ -39,6 +42,13 @@ class Stack:
         return [frame for volumes in self.slices for frame in volumes]
 
     @property
+    def seconds(self) -> float:
+        """The time between volumes, or 0."""
+        steps = np.diff([frame.moment for frame in self.slices[0]])
+        is_even = len(steps) and 0 < steps.max() < 1.2 * steps.min()
+        return float(steps.mean()) if is_even else self.first.seconds
+
+    @property
     def is_placed(self) -> bool:
         return _is_placed(self.first)
 
@@ -54,7 +64,7 @@ def stacks_of(frames: list[Frame]) -> list[Stack]:
         part
         for alike in grouped(_with_traces_apart(frames), _likeness)
         for parallel in _by_orientation(alike)
-        for part in _without_overlaps(parallel)
+        for part in _without_overlaps(_by_location_if_unplaced(parallel))
     ]
     return sorted(map(_ordered, groups), key=lambda stack: (not stack.is_measured, -len(stack.frames)))
 
@@ -78,7 +88,7 @@ def _is_placed(frame: Frame) -> bool:
 def _likeness(frame: Frame) -> Hashable:
     # With no position, nothing says that two files show the same thing.
     alone = None if _is_placed(frame) else frame.instance
-    return frame.shape, frame.colour, frame.kind, frame.view, tuple(round(size, 3) for size in frame.spacing), alone
+    return frame.shape, frame.colour, frame.kind, frame.view, len(frame.spacing), frame.is_tile, alone
 
 
 def _with_traces_apart(frames: list[Frame]) -> list[Frame]:
@@ -96,7 +106,7 @@ def _with_traces_apart(frames: list[Frame]) -> list[Frame]:
 
 def _by_orientation(frames: list[Frame]) -> list[list[Frame]]:
     groups: list[list[Frame]] = []
-    for same in grouped(frames, lambda frame: frame.orientation):
+    for same in grouped(frames, lambda frame: frame.orientation + frame.spacing):
         near = (group for group in groups if _are_parallel(group[0], same[0]))
         if group := next(near, None):
             group += same
@@ -106,16 +116,43 @@ def _by_orientation(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _are_parallel(one: Frame, other: Frame) -> bool:
-    return all(abs(a - b) < _SAME_DIRECTION for a, b in zip(one.orientation, other.orientation, strict=True))
+    tolerance = _SAME_DIRECTION_OF_MOSAICS if one.is_tile else _SAME_DIRECTION
+    return all(abs(a - b) < tolerance for a, b in zip(one.orientation, other.orientation, strict=True)) and all(
+        abs(a / b - 1) < _SAME_DIRECTION for a, b in zip(one.spacing, other.spacing, strict=True)
+    )
+
+
+def _by_location_if_unplaced(frames: list[Frame]) -> list[Frame]:
+    """An anonymiser may give every slice the same position."""
+    positions, locations = {frame.position for frame in frames}, {frame.location for frame in frames}
+    if len(positions) > 1 or np.ptp(list(locations)) < 0.1 or not _is_placed(frames[0]):
+        return frames
+    doubt = "its slices have a location, but all the same position"
+    return [dataclasses.replace(one, position=tuple(one.location * one.normal), doubt=doubt) for one in frames]
 
 
 def _by_position(frames: list[Frame]) -> list[list[Frame]]:
-    if not _is_placed(frames[0]):
+    first = frames[0]
+    if not _is_placed(first):
         return [frames]
-    depths = np.array([frame.position for frame in frames]) @ frames[0].normal
+    if first.is_tile:
+        return sorted(
+            grouped(frames, lambda frame: frame.corner), key=lambda same: float(same[0].position @ first.normal)
+        )
+    depths = np.array([frame.position for frame in frames]) @ first.normal
     order = np.argsort(depths, kind="stable")
-    starts = np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE * min(frames[0].spacing or (1,))) + 1
-    return [[frames[index] for index in part] for part in np.split(order, starts)]
+    gaps = np.diff(depths[order])
+    parts = np.split(order, np.flatnonzero(gaps > _SAME_PLACE * min(first.spacing or (1,))) + 1)
+    # Volumes whose slices have drifted still leave equal bunches, far apart beside their own width.
+    drift = _DRIFT * min(gaps.max(initial=0), abs(first.thickness) or np.inf)
+    bunches = np.split(order, np.flatnonzero(gaps > drift) + 1)
+    if (
+        1 < len(bunches) < len(parts)
+        and len(set(map(len, bunches))) == 1
+        and np.ptp(depths[bunches], axis=1).max() <= drift
+    ):
+        parts = bunches
+    return [[frames[index] for index in part] for part in parts]
 
 
 def _without_overlaps(frames: list[Frame]) -> list[list[Frame]]:
@@ -126,6 +163,8 @@ def _without_overlaps(frames: list[Frame]) -> list[list[Frame]]:
     if len({frame.is_derived for frame in frames}) > 1:
         maps = [dataclasses.replace(frame, kind="map") for frame in frames if frame.is_derived]
         return [*_without_overlaps([frame for frame in frames if not frame.is_derived]), *_without_overlaps(maps)]
+    if len(quantities := grouped(frames, lambda frame: frame.quantity)) > 1:
+        return [part for same in quantities for part in _without_overlaps(same)]
     # Stations of a whole-body scan lie side by side in the same planes.
     axes = (
         np.reshape(frames[0].orientation, (2, 3)) / (np.multiply(frames[0].spacing or 1, frames[0].shape)[::-1, None])
@@ -148,7 +187,7 @@ def _ordered(frames: list[Frame]) -> Stack:
     _check_complete(slices)
     slices = [_matched(same, slices[0]) for same in slices]
     count, echoes = len(slices[0]), Counter(frame.echo for frame in slices[0])
-    is_grid = 1 < len(echoes) < count and len(set(echoes.values())) == 1
+    is_grid = 1 < len(echoes) < count and len(set(echoes.values())) == 1 and not any(one.b_value for one in frames)
     series_shape = (count // len(echoes), len(echoes)) if is_grid else (count,) * (count > 1)
     kind = frames[0].kind
     return Stack(slices, series_shape, "colour image" if kind == INTENSITY and "MONO" not in frames[0].colour else kind)

@@ -57,6 +57,21 @@ def test_repeated_positions_become_a_series(key, tmp_path):
     np.testing.assert_array_equal(as_slices(lrframe.load(tmp_path).data), ramp(6).reshape(2, 3, 6, 8)[::-1])
 
 
+def test_drift_and_rounding_leave_a_series_whole(tmp_path):
+    def tags(index):
+        spacing = [0.9375, 0.93749999][index % 2]
+        return {"AcquisitionNumber": index // 3, "TriggerTime": 410 - index // 3, "PixelSpacing": [spacing] * 2}
+
+    write_series(tmp_path, ramp(6), positions=[(0, 0, 2 * (i % 3) + 0.15 * (i // 3)) for i in range(6)], each=tags)
+    np.testing.assert_array_equal(as_slices(lrframe.load(tmp_path).data), ramp(6).reshape(2, 3, 6, 8))
+
+
+def test_two_quantities_at_the_same_positions_are_two_parts(tmp_path):
+    for prefix in ("HU", "MGML"):
+        write_series(tmp_path, ramp(3), prefix=prefix, RescaleType=prefix)
+    assert [part.data.shape for part in lrframe.load_parts(tmp_path)] == [(8, 6, 3)] * 2
+
+
 def test_echoes_and_times_get_an_axis_each(tmp_path):
     write_series(tmp_path, ramp(6), positions=np.zeros((6, 3)), each=lambda i: {"EchoTime": 5 + i % 2}, Modality="MR")
     image = lrframe.load(tmp_path)

@@ -1,0 +1,7 @@
+"""Denoise a tree of scans, on this machine or on a Dask cluster."""
+
+from lrframe.batch.cohort import Cohort, Row
+from lrframe.batch.job import Job
+from lrframe.batch.run import run_batch
+
+__all__ = ["Cohort", "Job", "Row", "run_batch"]

@@ -1,0 +1,94 @@
+"""The outcome of a batch: a row for each scan, as a table and a page."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import lrframe
+from lrframe.io.atomic import written_together
+from lrframe.report.html import render
+from lrframe.report.verdict import GOOD
+from lrframe.tables import write_csv
+
+DONE, KEPT, SKIPPED, FAILED, TO_DO = "done", "up to date", "skipped", "failed", "to do"
+TABLE, PAGE = "lrframe-batch.csv", "lrframe-batch.html"
+
+_MEASURES = {"sigma": "Noise level", "snr": "Signal to noise", "removed": "Share of the noise removed"}
+_FEWEST_PEERS = 4
+# An outlier is this many robust standard deviations from its peers' median, and at least this factor.
+_DEVIATIONS, _LEAST_FACTOR = 3.5, 1.3
+_NORMAL_MAD = 1.4826
+
+
+@dataclass(frozen=True)
+class Row:
+    input: str
+    status: str
+    output: str = ""
+    kind: str = ""
+    shape: str = ""
+    model: str = ""
+    sigma: float | None = None
+    snr: float | None = None
+    removed: float | None = None
+    verdict: str = ""
+    flags: str = ""
+    """Why it deserves a look."""
+    seconds: float | None = None
+    report: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    rows: list[Row]
+
+    @property
+    def failed(self) -> list[Row]:
+        return [row for row in self.rows if row.status == FAILED]
+
+    def __str__(self) -> str:
+        counts = Counter(row.status for row in self.rows) + Counter(flagged=sum(bool(row.flags) for row in self.rows))
+        return f"{len(self.rows)} scans: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."
+
+    def with_flags(self) -> "Cohort":
+        flags = {row.input: [row.verdict] if row.verdict not in ("", GOOD) else [] for row in self.rows}
+        for measure in _MEASURES:
+            kinds = defaultdict(list)
+            for row in (row for row in self.rows if getattr(row, measure)):
+                kinds[row.kind].append(row)
+            for peers in (peers for peers in kinds.values() if len(peers) >= _FEWEST_PEERS):
+                values = np.log([getattr(row, measure) for row in peers])
+                offsets = values - np.median(values)
+                limit = max(_DEVIATIONS * _NORMAL_MAD * np.median(np.abs(offsets)), np.log(_LEAST_FACTOR))
+                for index in np.flatnonzero(np.abs(offsets) > limit):
+                    flags[peers[index].input].append(
+                        f"outlier: {measure} is {np.exp(offsets[index]):.2g} times the median"
+                    )
+        return Cohort([dataclasses.replace(row, flags="; ".join(flags[row.input])) for row in self.rows])
+
+    def save(self, folder: Path, pipeline: str) -> None:
+        columns = [field.name for field in dataclasses.fields(Row) if field.name != "kind"]
+        page = render(
+            "cohort.html",
+            version=lrframe.__version__,
+            summary=str(self),
+            is_good=not any(row.flags or row.status == FAILED for row in self.rows),
+            rows=sorted(self.rows, key=lambda row: (row.status != FAILED, not row.flags)),
+            charts=[chart for measure in _MEASURES if (chart := self._chart(measure))],
+            pipeline=pipeline,
+        )
+        with written_together() as create:
+            write_csv(create(folder / TABLE), columns, ([getattr(row, name) for name in columns] for row in self.rows))
+            create(folder / PAGE).write(page)
+
+    def _chart(self, measure: str) -> dict[str, Any] | None:
+        if not (rows := [row for row in self.rows if getattr(row, measure)]):
+            return None
+        top = max(getattr(row, measure) for row in rows)
+        points = [((index + 0.5) / len(rows), getattr(row, measure) / top, row) for index, row in enumerate(rows)]
+        return {"title": _MEASURES[measure], "top": top, "points": points}

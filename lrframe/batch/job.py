@@ -1,0 +1,89 @@
+"""A whole job: inputs, pipeline and outputs."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import InstanceOf, field_validator
+
+from lrframe.errors import InputError, located
+from lrframe.pipeline import Pipeline
+from lrframe.pipeline.files import as_table, check_outline, locate, read_document
+from lrframe.registry import PIPELINE, installed
+from lrframe.settings import Settings, parameter
+
+EXTRAS = ("noise_map", "rank_map", "residual")
+
+
+class Job(Settings):
+    """What to do to a tree of scans. In a file, paths are relative to the file."""
+
+    input: str = parameter("", "The folder of scans.")
+    output: str = parameter("", "The folder to write.")
+    pipeline: str | InstanceOf[Pipeline] = parameter("default", "A name or a file. Or put [[stage]] tables in the job.")
+    set: dict[str, Any] = parameter({}, "Pipeline keys to change, as with --set.")
+    include: list[str] = parameter([], "Take only the scans whose relative path fits one of these patterns.")
+    exclude: list[str] = parameter([], "Leave out the scans whose relative path fits one of these.")
+    dicom: Literal["dicom", "nifti"] = parameter("dicom", "The format in which DICOM series are written.")
+    dtype: str | None = parameter(None, "Type to store in NIfTI files. Default: float32.")
+    phase_units: str | None = parameter(None, "Of BIDS phase images. Default: from the sidecar and the range.")
+    noise_map: bool = parameter(False, "Also write each scan's noise level.")
+    rank_map: bool = parameter(False, "Also write the rank kept.")
+    residual: bool = parameter(False, "Also write the input less the output.")
+    report: bool = parameter(False, "Also write a page for each scan.")
+
+    @field_validator("input", "output", "pipeline", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        path = Path(path)
+        with located(path):
+            document = read_document(path)
+            check_outline(document, required=(), optional=(*cls.model_fields, "stage", "noise"))
+            document.pop("version", None)
+            with located("set"):
+                changes = _flattened(as_table(document.get("set", {})))
+            if "stage" in document:
+                if "pipeline" in document:
+                    raise InputError("give either 'pipeline' or [[stage]] tables")
+                tables: dict[str, Any] = {key: document.pop(key) for key in ("stage", "noise") if key in document}
+                document["pipeline"] = Pipeline.from_document(tables)
+            changes |= _flattened(as_table(document.pop("noise", {})), "noise.")
+            job = cls().replace(**document | {"set": changes})
+        places = {
+            key: str(path.parent / Path(value).expanduser())
+            for key in ("input", "output")
+            if (value := getattr(job, key))
+        }
+        if isinstance(job.pipeline, str) and job.pipeline not in installed().names(PIPELINE):
+            beside = path.parent / job.pipeline
+            places["pipeline"] = str(beside if beside.exists() else locate(job.pipeline, installed()))
+        return job.replace(**places)
+
+    def resolved(self) -> Self:
+        """Read the pipeline and make the paths absolute, so that the job means the same on any worker."""
+        if not (self.input and self.output):
+            raise InputError("give IN_DIR and OUT_DIR, or a job file with 'input' and 'output'")
+        source, target = Path(self.input).resolve(), Path(self.output).resolve()
+        if not source.is_dir():
+            raise InputError(f"{self.input}: no such folder")
+        if source.is_relative_to(target):
+            raise InputError(f"{self.output}: holds the input, which is never overwritten; choose another folder")
+        pipeline = Pipeline.load(self.pipeline) if isinstance(self.pipeline, str) else self.pipeline
+        # Stages are numbered for each image, so only keys for all of them can be checked now.
+        pipeline.override(
+            {key: value for key, value in self.set.items() if not any(map(str.isdecimal, key.split(".")))}
+        )
+        return self.replace(input=str(source), output=str(target), pipeline=pipeline)
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads a dotted key as nested tables. A table with a name is a plugin, and stays one."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        is_branch = isinstance(value, dict) and "name" not in value
+        flat |= _flattened(value, f"{prefix}{key}.") if is_branch else {prefix + key: value}
+    return flat

@@ -1,0 +1,140 @@
+"""The work on one scan. It runs on a thread or on a Dask worker, and reports a failure instead of raising it."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lrframe.batch import bids
+from lrframe.batch.cohort import DONE, FAILED, SKIPPED, Row
+from lrframe.batch.job import Job
+from lrframe.batch.scans import Scan
+from lrframe.errors import InputError, LrframeError
+from lrframe.image import Image
+from lrframe.inputs import PHASE_TURNS
+from lrframe.io import load, save
+from lrframe.io.atomic import make_folder
+from lrframe.io.sidecars import modality_of
+from lrframe.jobs import denoise_parts
+from lrframe.limits import memory_budget
+from lrframe.outputs import Outputs
+from lrframe.report import assess
+from lrframe.result import Result
+
+_SAMPLE_SIZE = 20_000
+_MOSTLY_EQUAL = 0.85
+
+
+def run_scan(scan: Scan, job: Job, workers: int | None, memory: float | str | None) -> Row:
+    began = time.perf_counter()
+    with _collected_warnings() as warnings, memory_budget(memory):
+        try:
+            row = _denoise(scan, job, workers)
+        except LrframeError as error:
+            row = Row(scan.name, FAILED, note=str(error).replace(job.input + "/", ""))
+        except Exception as error:
+            row = Row(scan.name, FAILED, note=f"{type(error).__name__}: {error}")
+    note = " ".join([*warnings, row.note]).strip()
+    return dataclasses.replace(row, note=note, seconds=round(time.perf_counter() - began, 3))
+
+
+def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
+    names = scan.outputs(job)
+    paths = {role: Path(job.output, name) for role, name in names.items()}
+    options: dict[str, Any] = {"pipeline": job.pipeline, "overrides": job.set, "workers": workers}
+    parts = _load(scan, scan.files[0], job)
+    if _is_label_map(parts[0]):
+        return Row(scan.name, SKIPPED, note="a label map")
+    if scan.phase:
+        phase = _load(scan, scan.phase, job)[0]
+        assert phase.source is not None
+        units = job.phase_units or bids.phase_units(phase.data, phase.source.sidecars[".json"])
+        options |= {"phase": phase, "phase_units": units}
+    dtype = None if scan.is_dicom and job.dicom == "dicom" else job.dtype
+    # Whether the files may be replaced was settled when the batch was planned.
+    outputs = Outputs(dtype=dtype, overwrite=True, **{role: path for role, path in paths.items() if role != "phase"})
+    make_folder(outputs.image.parent)
+    outputs.check(parts, scan.files[:1])
+    results = denoise_parts(parts, outputs, options)
+    if not results:
+        return Row(scan.name, DONE, scan.output)
+    if scan.phase:
+        save(_as_phase(results[0], phase, units), paths["phase"], overwrite=True)
+    noise, verdict, image = results[0].noise, assess(results[0]), parts[0]
+    return Row(
+        scan.name,
+        DONE,
+        scan.output,
+        kind=scan.kind or f"{image.modality} {image.axes} {image.series_shape}",
+        shape="x".join(map(str, image.data.shape)),
+        model=noise.model,
+        sigma=noise.typical_sigma,
+        snr=verdict.snr if math.isfinite(verdict.snr) else None,
+        removed=verdict.removed,
+        verdict=verdict.name,
+        report=names.get("report", ""),
+    )
+
+
+def _load(scan: Scan, path: Path, job: Job) -> list[Image]:
+    if scan.is_dicom:
+        from lrframe.io.dicom.reading import read_files
+
+        return read_files(scan.files)
+    image = load(path)
+    if not scan.is_bids or image.source is None:
+        return [image]
+    sidecars = bids.derived_sidecars(Path(job.input), path, [scan.files[0], *filter(None, [scan.phase])])
+    modality = modality_of(sidecars) or (
+        "PT" if path.parent.name == "pet" else None if path.parent.name in ("ct", "micr") else "MR"
+    )
+    return [dataclasses.replace(image, source=dataclasses.replace(image.source, sidecars=sidecars), modality=modality)]
+
+
+def _is_label_map(image: Image) -> bool:
+    """Labels are whole numbers that nearly always equal their neighbours, even away from the background."""
+    if image.source is None or image.source.is_dicom or image.data.dtype.kind == "c":
+        return False
+    values = image.data.ravel(order="K")
+    places = np.arange(0, values.size - 1, values.size // _SAMPLE_SIZE | 1)
+    here, beside = values[places], values[places + 1]
+    if not (here == np.rint(here)).all() or not here.any():
+        return False
+    return bool(np.mean((here == beside)[here != 0]) > _MOSTLY_EQUAL and here.min() >= 0)
+
+
+def _as_phase(result: Result, phase: Image, units: str) -> Image:
+    """Return the denoised phase in the units and the range of the input's."""
+    if result.data.shape != phase.data.shape:
+        raise InputError("the phase and the magnitude differ in shape")
+    turn = PHASE_TURNS[units]
+    angles = np.angle(result.data) * np.float32(turn / (2 * np.pi))
+    angles = angles % turn if np.nanmin(phase.data) >= 0 else angles
+    return phase.with_data(
+        np.where(np.isfinite(angles) & (result.data != 0), angles, phase.data), record=result.image.record
+    )
+
+
+@contextlib.contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """Keep the warnings of this thread, for the scan's row."""
+    messages: list[str] = []
+    thread, logger = threading.get_ident(), logging.getLogger("lrframe")
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                messages.append(record.getMessage())
+
+    logger.addHandler(collector := Collector(logging.WARNING))
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(collector)

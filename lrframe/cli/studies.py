@@ -1,0 +1,122 @@
+"""The commands for a study: tune on one scan, then run the cohort."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import lrframe
+from lrframe.cli import options
+from lrframe.cli.options import app, number_or_path
+from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_bar, say
+
+
+@app.command()
+@explained_failures()
+def tune(
+    source: options.Scan,
+    output: Annotated[Path, Option(metavar="P.toml", help="The pipeline to write. P.csv and P.png go beside it.")],
+    pipeline: options.PipelineName = "default",
+    trials: Annotated[int, Option(metavar="N", help="Pipelines to try, with the starting one.")] = 30,
+    tuner: Annotated[str, Option(metavar="T", help="hybrid, random, bayesian, grid or another plugin.")] = "hybrid",
+    search: Annotated[
+        list[str] | None,
+        Option(metavar="KEY[=LOW:HIGH|=A,B]", help="A key to search. Repeatable. Default: patch and group sizes."),
+    ] = None,
+    reference: Annotated[Path | None, Option(metavar="F", help="The same image without noise.")] = None,
+    objective: Annotated[str | None, Option(metavar="O", help="With a reference: psnr (the default) or ssim.")] = None,
+    seconds: Annotated[float | None, Option("--time", metavar="SECONDS", help="Start no trial after this.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="For the crops, the random draws and the tuner.")] = 0,
+    sigma: options.Sigma = None,
+    noise: options.NoiseModel = None,
+    coils: options.Coils = None,
+    mask: options.MaskFile = None,
+    series: options.Series = None,
+    axes: options.Axes = None,
+    workers: options.Workers = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Search for a better pipeline on one scan. No clean image is needed. An interrupted search resumes."""
+    from lrframe.tuning.outcome import check_outputs
+    from lrframe.tuning.space import parse_search
+
+    log_to_terminal(quiet)
+    inputs = {path.resolve() for path in (source, reference, mask) if path}
+    if clash := next((path for path in check_outputs(output, overwrite) if path.resolve() in inputs), None):
+        raise lrframe.InputError(f"{clash}: is an input, and is never overwritten; choose another --output")
+    journal = output.with_name(f"{output.name}.trials.part")
+    with progress_bar(quiet, "Tuning") as progress:
+        tuning = lrframe.tune(
+            lrframe.load(source, series=series),
+            pipeline=pipeline,
+            trials=trials,
+            tuner=tuner,
+            search=parse_search(search or []),
+            reference=reference,
+            objective=objective,
+            seconds=seconds,
+            seed=seed,
+            journal=journal,
+            sigma=number_or_path(sigma),
+            noise=noise,
+            coils=coils,
+            mask=mask,
+            axes=axes,
+            workers=workers,
+            progress=progress,
+        )
+    tuning.save(output, overwrite=overwrite)
+    journal.unlink(missing_ok=True)
+    say(f"{tuning}\nWrote {output}, with its table and plot.")
+
+
+@app.command()
+@explained_failures()
+def batch(
+    source: Annotated[Path, Argument(metavar="IN_DIR", help="A tree of NIfTI files and DICOM series, or a job file.")],
+    target: Annotated[Path | None, Argument(metavar="[OUT_DIR]", help="The folder to write.")] = None,
+    pipeline: Annotated[
+        str | None, Option(metavar="P", help="A name or a file. Default: the job's, or default.")
+    ] = None,
+    assignments: options.Assignments = None,
+    include: Annotated[list[str] | None, Option(metavar="PATTERN", help="Take only these scans. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these scans out. Repeatable.")] = None,
+    phase_units: options.PhaseUnits = None,
+    report: Annotated[bool, Option("--report", help="Also write a page for each scan.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be done.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Also replace files that no batch wrote.")] = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Denoise a cohort, or what is left of it. Exit status 1 if any scan fails."""
+    from lrframe.batch.cohort import PAGE
+    from lrframe.pipeline.overrides import parse_assignments
+
+    # A scan's own warnings come with its name, in its row.
+    log_to_terminal(quiet, only="lrframe.batch")
+    job = lrframe.Job.load(source) if source.is_file() else lrframe.Job(input=str(source))
+    changes: dict[str, object] = {"output": target, "pipeline": pipeline, "include": include, "exclude": exclude}
+    changes |= {"phase_units": phase_units, "report": report, "set": job.set | parse_assignments(assignments or [])}
+    job = job.replace(**{key: value for key, value in changes.items() if value})
+    with progress_bar(quiet or dry_run) as progress:
+        cohort = lrframe.run_batch(
+            job,
+            dry_run=dry_run,
+            overwrite=overwrite,
+            scheduler=scheduler,
+            workers=workers,
+            memory=memory,
+            progress=progress,
+        )
+    for row in cohort.rows if dry_run else cohort.failed:
+        typer.echo(
+            f"{row.status}: {row.input}" + (f" -> {row.output}" if row.output else f" ({row.note})"), err=not dry_run
+        )
+    if not quiet:
+        print(cohort if dry_run else f"{cohort} See {Path(job.output, PAGE)}.")
+    if cohort.failed:
+        raise typer.Exit(1)

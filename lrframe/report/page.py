@@ -1,0 +1,88 @@
+"""One result as an HTML page."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import lrframe
+from lrframe import views
+from lrframe.errors import InputError
+from lrframe.io.atomic import check_writable, written_together
+from lrframe.report.html import png_address, render
+from lrframe.report.verdict import GOOD, Verdict, assess
+from lrframe.result import Result
+
+# These keep a page to about 15 MB.
+_MOST_PIXELS = 24e6
+_LEAST_SLICES, _MOST_SLICES = 5, 41
+
+
+def check_report(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name should end in .html")
+    check_writable(path, overwrite)
+
+
+def write_report(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Verdict:
+    """Write one offline page with the input, the output, the residual, the noise and the pipeline."""
+    # Imported here because Matplotlib is slow to load.
+    from lrframe.noise_plot import draw_noise
+
+    check_report(path := Path(path), overwrite)
+    source, verdict, plot = result.source, assess(result), io.BytesIO()
+    draw_noise(source, result.noise, plot)
+    windows = views.windows_of(source)
+    pairs = list(zip(views.views_of(source), views.views_of(result.image), strict=True))
+    middles = [views.removed(*(view.slices[len(view.slices) // 2] for view in pair)).ravel() for pair in pairs]
+    residual_window = views.residual_window(np.concatenate(middles))
+    pixels = sum(before.slices[0].size for before, _ in pairs) * (2 * len(windows) + 1)
+    count = int(np.clip(_MOST_PIXELS / pixels, _LEAST_SLICES, _MOST_SLICES)) | 1
+    facts = {
+        "Shape": " x ".join(map(str, source.data.shape)),
+        "Voxel size": " x ".join(f"{size:.3g}" for size in source.voxel_size),
+        "Modality": source.modality,
+        "Volume shown": ", ".join(str(index + 1) for index in views.shown_volume(source)),
+        "Noise": str(result.noise),
+        "Residual window": f"±{residual_window[1]:.3g}",
+    }
+    page = render(
+        "report.html",
+        version=lrframe.__version__,
+        verdict=verdict,
+        is_good=verdict.name == GOOD,
+        facts={name: value for name, value in facts.items() if value},
+        windows=[f"{name} ({low:.4g} to {high:.4g})" for name, (low, high) in windows.items()],
+        planes=[_plane(*pair, count, list(windows.values()), residual_window) for pair in pairs],
+        noise_plot=png_address(plot.getvalue()),
+        pipeline=result.pipeline.to_toml(),
+    )
+    with written_together() as create:
+        create(path).write(page)
+    return verdict
+
+
+def _plane(
+    before: views.View,
+    after: views.View,
+    count: int,
+    windows: list[tuple[float, float]],
+    residual_window: tuple[float, float],
+) -> dict[str, Any]:
+    def address(values: Any, window: tuple[float, float]) -> str:
+        return png_address(views.png(views.grey(values, window)))
+
+    length, slices = len(before.slices), []
+    for index in np.unique((2 * np.arange(count) + 1) * length // (2 * count)).tolist():
+        pair = before.slices[index], after.slices[index]
+        slices.append(
+            {
+                "label": f"{index + 1} of {length}",
+                "input": [address(pair[0], window) for window in windows],
+                "output": [address(pair[1], window) for window in windows],
+                "residual": address(views.removed(*pair), residual_window),
+            }
+        )
+    return {"name": before.name, "aspect": before.aspect, "slices": slices}

@@ -1,0 +1,191 @@
+"""The parameters to search, each with a short list of values."""
+
+import tomllib
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lrframe.engine import Grid, Stage
+from lrframe.errors import InputError, located, suggest
+from lrframe.pipeline import Pipeline
+from lrframe.plugin import Similarity
+from lrframe.registry import Registry
+from lrframe.settings import Settings
+
+Wanted: TypeAlias = Mapping[str, tuple[float, float] | list[Any] | None]
+"""For each key as `--set` takes it: a (low, high) range, a list of values, or None for the declared range."""
+
+_PLUGIN_KEYS = ("similarity", "solver")
+_LEVELS = 9
+_MOST_VALUES = 1000
+_PATCH_SIZES = {2: (3, 12), 3: (3, 7)}
+_WINDOW_RADII = {2: (2, 8), 3: (1, 3)}
+_MOST_STAGES_APART = 4
+
+
+@dataclass(frozen=True)
+class Dimension:
+    key: str
+    values: tuple[Any, ...]
+    start: int
+    """The index of the starting pipeline's value, or of the nearest."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return all(type(value) in (int, float) for value in self.values)
+
+
+def parse_search(texts: Iterable[str]) -> Wanted:
+    """Read ``KEY``, ``KEY=LOW:HIGH`` and ``KEY=A,B,C``."""
+    wanted: dict[str, Any] = {}
+    for text in texts:
+        key, _, values = map(str.strip, text.partition("="))
+        parts = [_value(part.strip()) for part in values.split(":" if ":" in values else ",")]
+        wanted[key] = None if not values else tuple(parts) if ":" in values else parts
+    return wanted
+
+
+def _value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return text
+
+
+class Space:
+    """Turns points into pipelines."""
+
+    def __init__(self, start: Pipeline, wanted: Wanted | None, grid: Grid, registry: Registry) -> None:
+        self._start, self._grid, self._registry = start, grid, registry
+        wanted = wanted or self._around_patch_size()
+        self._choices = {key: values for key, values in wanted.items() if key.split(".")[-1] in _PLUGIN_KEYS}
+        self.dimensions = []
+        # A plugin is chosen before its parameters are set.
+        for key in sorted(wanted, key=lambda key: key not in self._choices):
+            with located(f"cannot search {key}"):
+                self.dimensions.append(self._dimension(key, wanted[key]))
+
+    def _around_patch_size(self) -> Wanted:
+        """The size of each stage's patches, and how many go in a group. A local window is the patch of a series."""
+        stages, wanted = self._start.stages, {}
+        for number, stage in enumerate(stages, start=1):
+            prefix = f"stage.{number}." if len(stages) <= _MOST_STAGES_APART else ""
+            if stage.similarity.fills_window:
+                wanted[f"{prefix}similarity.search_radius"] = _WINDOW_RADII[self._grid.dimensions]
+                continue
+            wanted[f"{prefix}patch_size"] = (1, 3) if stage.series == "joint" else _PATCH_SIZES[self._grid.dimensions]
+            if size := getattr(stage.similarity, "group_size", None):
+                wanted[f"{prefix}similarity.group_size"] = (min(24, size), max(112, size))
+        return wanted
+
+    def _stages(self, key: str, pipeline: Pipeline) -> tuple[list[Stage], list[str]]:
+        path = key.removeprefix("stage.").split(".")
+        if not path[0].isdecimal():
+            return pipeline.stages, path
+        if not 1 <= int(path[0]) <= len(pipeline.stages) or len(path) < 2:
+            raise InputError(f"name a key of one of the {len(pipeline.stages)} stages, as in stage.1.patch_size")
+        return [pipeline.stages[int(path[0]) - 1]], path[1:]
+
+    def _dimension(self, key: str, given: tuple[float, float] | list[Any] | None) -> Dimension:
+        stages, path = self._stages(key, self._start)
+        name = path[-1]
+        if key in self._choices:
+            values = list(given or self._plain_plugins(name))
+            for value in values:
+                self._registry.find(name, str(value))
+            return _with_start(key, values, getattr(stages[0], name).name)
+        owners: list[Any] = list(stages)
+        if len(path) == 2 and path[0] in _PLUGIN_KEYS:
+            others = [one for one in self.dimensions if one.key.endswith(path[0])]
+            owners = [getattr(stage, path[0]) for stage in stages]
+            owners += [self._registry.find(path[0], value).target() for one in others for value in one.values]
+        elif len(path) > 1:
+            raise InputError("only the keys of a stage, its similarity and its solver can be searched")
+        owner = next((owner for owner in owners if name in type(owner).model_fields), None)
+        if owner is None:
+            raise InputError(f"unknown key '{name}'; {suggest(name, type(owners[0]).model_fields)}")
+        start = getattr(owner, name)
+        if name == "patch_size" and not isinstance(start, int):
+            start = self._cube_side(owner)
+        values = given if isinstance(given, list) else _spread(type(owner), name, given, start)
+        return _with_start(key, values, start)
+
+    def _plain_plugins(self, kind: str) -> list[str]:
+        """Measures that need labels or a model are tried only when named."""
+        plugins = [self._registry.find(kind, name).target for name in self._registry.names(kind)]
+        return [one.name for one in plugins if getattr(one, "features", Similarity.features) is Similarity.features]
+
+    def _cube_side(self, stage: Stage) -> int:
+        return round(float(np.prod(stage.layout(self._grid).patch)) ** (1 / self._grid.dimensions))
+
+    def values(self, point: Sequence[int]) -> dict[str, Any]:
+        return {one.key: one.values[index] for one, index in zip(self.dimensions, point, strict=True)}
+
+    def pipeline(self, values: Mapping[str, Any]) -> Pipeline:
+        """Raise InputError if the values do not go together."""
+        choices = {key: value for key, value in values.items() if key in self._choices}
+        pipeline = self._start.override(choices, registry=self._registry)
+        changes = {key: value for key, value in values.items() if key not in choices and self._applies(key, pipeline)}
+        pipeline = pipeline.override(changes, registry=self._registry)
+        if any(key.split(".")[-1] == "step" for key in values):
+            return pipeline
+        return pipeline.replace(stages=list(map(self._with_like_overlap, pipeline.stages, self._start.stages)))
+
+    def _applies(self, key: str, pipeline: Pipeline) -> bool:
+        """The plugin that was chosen may not have the parameter."""
+        stages, path = self._stages(key, pipeline)
+        return len(path) == 1 or any(path[1] in type(getattr(stage, path[0])).model_fields for stage in stages)
+
+    def _with_like_overlap(self, stage: Stage, start: Stage) -> Stage:
+        """The step follows the size. Searched freely it would always shrink, for a little gain and much time."""
+        size, before = stage.patch_size, self._cube_side(start)
+        if stage.similarity.fills_window:
+            radius = stage.similarity.search_radius
+            return (
+                stage.replace(step=min(stage.step, 2 * radius + 1))
+                if type(radius) is type(stage.step) is int
+                else stage
+            )
+        if not isinstance(size, int) or size == before:
+            return stage
+        steps = float(np.prod(start.layout(self._grid).step)) ** (1 / self._grid.dimensions)
+        return stage.replace(step=int(np.clip(round(steps * size / before), min(2, size), size)))
+
+
+def _spread(settings: type[Settings], name: str, given: tuple[float, ...] | None, start: Any) -> list[Any]:
+    """Return values over a range: the one given, else the declared one."""
+    field = settings.model_fields[name]
+    declared: Any = field.json_schema_extra or {}
+    kinds = [field.annotation, *typing.get_args(field.annotation)]
+    if given is None and "search" not in declared:
+        literals = [
+            value for kind in kinds if typing.get_origin(kind) is typing.Literal for value in typing.get_args(kind)
+        ]
+        if not (choices := [False, True] if bool in kinds else literals):
+            raise InputError("it has no declared range; give one, as in KEY=1:9 or KEY=1,3,9")
+        return choices
+    ends = tuple(given or declared["search"])
+    if len(ends) != 2 or not all(type(end) in (int, float) and np.isfinite(end) for end in ends) or ends[0] >= ends[1]:
+        raise InputError("a range is LOW:HIGH, with two numbers")
+    low, high = ends
+    is_whole = float not in kinds
+    if is_whole and high - low < 2 * _LEVELS:
+        return list(range(round(low), round(high) + 1))
+    levels = (np.geomspace if low > 0 else np.linspace)(low, high, _LEVELS)
+    values = [round(level) if is_whole else float(f"{level:.3g}") for level in levels.tolist()]
+    if type(start) in (int, float) and low <= start <= high:
+        values[int(np.argmin(np.abs(levels - start)))] = start
+    return values
+
+
+def _with_start(key: str, values: list[Any], start: Any) -> Dimension:
+    values = [value for index, value in enumerate(values[: _MOST_VALUES + 1]) if value not in values[:index]]
+    if not 1 <= len(values) <= _MOST_VALUES:
+        raise InputError(f"give from 1 to {_MOST_VALUES} values")
+    if all(type(value) in (int, float) for value in [*values, start]):
+        values = sorted(values)
+        return Dimension(key, tuple(values), int(np.argmin(np.abs(np.subtract(values, start)))))
+    return Dimension(key, tuple(values), values.index(start) if start in values else 0)

@@ -1,0 +1,150 @@
+import csv
+
+import numpy as np
+import pytest
+
+import lrframe
+from lrframe import phantoms
+from lrframe.metrics import psnr
+from lrframe.plugin import Exploration, Tuner
+from lrframe.testing import check_plugin
+from lrframe.validation import scanners
+from lrframe_plugins import tuners
+from lrframe_plugins.similarity import Knn
+from lrframe_plugins.solvers import Svd
+from tests.support import one_stage
+
+CLEAN = phantoms.head((160, 160))
+NOISY = phantoms.with_noise(CLEAN, 15)
+POOR = one_stage(Svd(strength=0.7), Knn(group_size=24, search_radius=7), patch_size=4)
+
+
+@pytest.mark.parametrize("tuner", tuners.register_plugins(), ids=lambda tuner: tuner.name)
+def test_tuners_keep_the_contract(tuner):
+    check_plugin(tuner)
+
+
+def test_the_grid_is_even_and_fits_the_trials():
+    points = [(4, 4)]
+    for _ in range(8):
+        exploration = Exploration((9, 9), (True, True), np.array(points), np.zeros(len(points)), trials=10, seed=0)
+        points.append(tuners.Grid().checked_proposal(exploration))
+    assert set(points) == {(row, column) for row in (1, 4, 7) for column in (1, 4, 7)}
+
+
+def test_the_model_finds_a_bowl_sooner_than_chance():
+    def lowest(tuner, seed):
+        points = [(0, 0, 0)]
+        for _ in range(17):
+            losses = 0.03 * np.sum(np.square(np.subtract(points, (6, 2, 5))), axis=1)
+            points.append(
+                tuner.checked_proposal(Exploration((9,) * 3, (True,) * 3, np.array(points), losses, 18, seed))
+            )
+        return losses.min()
+
+    assert sum(lowest(tuners.Hybrid(), seed) for seed in range(3)) < 0.5 * sum(
+        lowest(tuners.Random(), seed) for seed in range(3)
+    )
+
+
+@pytest.mark.parametrize("blur", [None, 0.6])
+def test_the_blind_score_follows_the_true_one(blur):
+    clean = phantoms.head((56, 56, 40))
+    truth, noisy = scanners.mri(clean, 12, response=blur and scanners.transfer(clean.shape, "blur", blur))
+    start = one_stage(Svd(strength=0.8), Knn(group_size=24, search_radius=2), patch_size=3)
+    tuning = lrframe.tune(noisy, pipeline=start, trials=7, tuner="random")
+    scores = np.array(
+        [psnr(truth, lrframe.denoise(noisy, pipeline=one.pipeline).data, mask=truth > 25) for one in tuning.trials]
+    )
+    assert np.corrcoef(scores, [one.gain for one in tuning.trials])[0, 1] > 0.9
+    allowed = [one.status == "scored" for one in tuning.trials]
+    assert scores[tuning.chosen] > max(scores[allowed].max() - 0.1, scores[0] - 0.05)
+
+
+@pytest.mark.parametrize("objective", ["psnr", "ssim"])
+def test_a_reference_gives_the_true_gain(objective):
+    search = {"solver.strength": [0.7, 0.8, 0.9]}
+    tuning = lrframe.tune(NOISY, pipeline=POOR, reference=CLEAN, objective=objective, search=search)
+    assert len(tuning.trials) == 3
+    before, after = (
+        psnr(CLEAN, lrframe.denoise(NOISY, pipeline=one.pipeline).data, mask=CLEAN > 22) for one in tuning.trials[:2]
+    )
+    assert tuning.trials[1].gain > 0.1
+    assert objective == "ssim" or tuning.trials[1].gain == pytest.approx(after - before, abs=0.1)
+
+
+def test_a_candidate_that_erases_lesions_is_rejected():
+    flat = phantoms.with_noise(np.full((128, 128), 100.0), 10)
+    tuning = lrframe.tune(flat, pipeline=POOR, search={"solver.strength": [0.7, 30]})
+    assert [one.status for one in tuning.trials] == ["scored", "rejected"]
+    assert tuning.trials[1].gain > 0 == tuning.chosen
+
+
+def test_plugins_can_be_searched_and_a_failure_spoils_only_its_trial():
+    search = {"solver.threshold": [2.0, 2.4], "solver": ["svd", "pca"], "similarity": ["knn", "semantic"]}
+    tuning = lrframe.tune(NOISY, pipeline=POOR, search=search, tuner="grid")
+    assert sorted(one.status == "failed" for one in tuning.trials) == [False] * 3 + [True] * 3
+    assert "label" in next(one.note for one in tuning.trials if one.status == "failed")
+
+
+def test_a_tuner_that_repeats_itself_is_named():
+    class Stuck(Tuner):
+        def propose(self, exploration):
+            return exploration.points[0]
+
+    with pytest.raises(lrframe.PluginError, match="tuner 'stuck'"):
+        lrframe.tune(NOISY, pipeline=POOR, tuner=Stuck())
+
+
+def test_an_interrupted_search_resumes_to_the_same_end(tmp_path, monkeypatch):
+    from lrframe.tuning.objectives import Objective
+
+    measure, calls = Objective.measure, []
+    monkeypatch.setattr(Objective, "measure", lambda self, stages: calls.append(repr(stages)) or measure(self, stages))
+    options = {"pipeline": POOR, "trials": 9, "seed": 3}
+    whole = lrframe.tune(NOISY, **options)
+    assert len(set(calls)) == len(calls) == 9
+
+    def interrupt(share):
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        lrframe.tune(NOISY, journal=tmp_path / "journal", progress=interrupt, **options)
+    resumed = lrframe.tune(NOISY, journal=tmp_path / "journal", workers=1, **options)
+    assert calls[9:] == calls[:9]
+    assert resumed.pipeline == whole.pipeline
+    assert len(lrframe.tune(NOISY + 1, journal=tmp_path / "journal", seconds=1e-3, **options).trials) == 1
+
+
+def test_the_command_writes_a_pipeline_a_table_and_a_plot(command, tmp_path):
+    np.save(tmp_path / "in.npy", NOISY)
+    (tmp_path / "poor.toml").write_text(POOR.override({"solver.strength": 1.1}).to_toml())
+    words = ["tune", "in.npy", "--output", "p.toml", "--pipeline", "poor.toml", "--trials", 8]
+    assert command(*words).exit_code == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"in.npy", "poor.toml", "p.toml", "p.csv", "p.png"}
+    rows = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
+    (chosen,) = (row for row in rows if row["chosen"])
+    assert len(rows) == 8 and lrframe.Pipeline.load("p.toml").stages[0].patch_size == int(chosen["stage.1.patch_size"])
+    before, after = (psnr(CLEAN, lrframe.denoise(NOISY, pipeline=name).data) for name in ("poor.toml", "p.toml"))
+    assert after > before + 0.2
+    assert "already exists" in command(*words).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--search", "patchsize"], "did you mean 'patch_size'"),
+        (["--search", "stage.7.step"], "one of the 3 stages"),
+        (["--search", "mix"], "no declared range"),
+        (["--search", "mix=2:1"], "LOW:HIGH"),
+        (["--search", "solver=svd,wnmm"], "did you mean 'wnnm'"),
+        (["--objective", "ssim"], "--reference"),
+        (["--tuner", "bayes"], "did you mean 'bayesian'"),
+        (["--trials", 0], "from 1 to"),
+    ],
+)
+def test_bad_options_are_explained(options, complaint, command, tmp_path):
+    np.save(tmp_path / "in.npy", NOISY)
+    outcome = command("tune", "in.npy", "--output", "p.toml", *options)
+    assert outcome.exit_code == 2 and complaint in outcome.stderr
