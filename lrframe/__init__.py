@@ -3,11 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from lrframe.batch import Job as Job
     from lrframe.batch import run_batch as run_batch
+    from lrframe.completion import complete as complete
+    from lrframe.compression import compress as compress
+    from lrframe.compression import decompress as decompress
     from lrframe.denoising import denoise as denoise
     from lrframe.denoising import estimate_noise as estimate_noise
     from lrframe.engine import Stage as Stage
@@ -38,6 +41,9 @@ _HOMES = {
     "Result": "result",
     "Stage": "engine",
     "assess": "report",
+    "complete": "completion",
+    "compress": "compression",
+    "decompress": "compression",
     "denoise": "denoising",
     "denoise_file": "jobs",
     "estimate_noise": "denoising",

@@ -1,10 +1,12 @@
 """Write docs/reference.md from the declared parameters."""
 
+from lrframe.batch import Job
 from lrframe.describe import describe_parameters, summary
 from lrframe.engine import Condition, Stage
 from lrframe.pipeline import NoiseSettings
 from lrframe.registry import installed
 from lrframe.validation.cases import AddedNoise, ImageSettings
+from lrframe.validation.classes import LabelledSet
 from lrframe.validation.suite import Floors, Methods
 from tests.support import ROOT
 
@@ -22,11 +24,14 @@ def reference_page():
         "Similarity measures": built_in("similarity"),
         "Solvers": built_in("solver"),
         "Noise estimators": built_in("noise"),
+        "Tuners": built_in("tuner"),
+        "Job files": {"the top level": Job},
         "Suite files": {
             "[[image]]": ImageSettings,
             "[[noise]]": AddedNoise,
             "[[pipeline]]": Methods,
             "[floors]": Floors,
+            "[[classes]]": LabelledSet,
         },
     }
     lines = ["# Parameter reference", "", "Generated from the declarations by `python -m tests.reference`."]

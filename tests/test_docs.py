@@ -1,12 +1,14 @@
 """The docs' examples run, their links lead somewhere, and the reference is current."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import lrframe
 from lrframe.validation import load_suite
+from lrframe.validation.classes import labelled_sets
 from tests.reference import PAGE, reference_page
 from tests.support import ROOT
 
@@ -36,7 +38,15 @@ def test_toml_examples_load(page, tmp_path):
     for text in examples(page, "toml"):
         path = tmp_path / "example.toml"
         path.write_text(text, encoding="utf-8")
-        assert load_suite(path).candidates if "[[image]]" in text else lrframe.Pipeline.load(path).stages
+        if "[[image]]" in text:
+            assert load_suite(path).candidates
+        elif "[[classes]]" in text:
+            (tmp_path / "faces.npz").touch()
+            assert labelled_sets(tomllib.loads(text), tmp_path)
+        elif text.startswith("input ="):
+            assert lrframe.Job.load(path).output
+        else:
+            assert lrframe.Pipeline.load(path).stages
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -33,13 +33,42 @@ class _Details:
     affine: Array
     slope: float
     intercept: float
+    extremes: bytes
+    """Of the values that the header's display range was set for."""
+
+
+def opened(path: Path) -> Any:
+    """Open a file through gzip if its contents, whatever its name, say so."""
+    with path.open("rb") as raw:
+        compressed = raw.read(2) == _GZIP_MAGIC
+    return (igzip.open if compressed else open)(path, "rb")
+
+
+def scaling_of(header: Any) -> tuple[float, float]:
+    slope, intercept = header.get_slope_inter()
+    return slope or 1.0, intercept or 0.0
+
+
+def source_of(header: Any, path: Path, data: Array) -> Source:
+    details = _Details(header, _affine(header), *scaling_of(header), _extremes(header, data))
+    return Source(path, header.get_data_dtype(), has_geometry=True, details=details)
+
+
+def _extremes(header: Any, data: Array) -> bytes:
+    return (
+        np.array([data.real.min(), data.real.max()], float).tobytes() if header["cal_min"] or header["cal_max"] else b""
+    )
+
+
+def header_of(image: Image) -> Any:
+    """Return the header that an image was read with, or None."""
+    details = image.source.details if image.source else None
+    return details.header if isinstance(details, _Details) else None
 
 
 def read(path: Path) -> Image:
-    with path.open("rb") as raw:
-        compressed = raw.read(2) == _GZIP_MAGIC
-    with (igzip.open if compressed else open)(path, "rb") as file:
-        header = _read_header(file)
+    with opened(path) as file:
+        header, compressed = read_header(file), isinstance(file, igzip.IGzipFile)
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
         claimed = header.get_data_offset() + math.prod(shape) * dtype.itemsize
         if claimed > path.stat().st_size * (_BEST_DEFLATE_RATIO if compressed else 1):
@@ -51,13 +80,12 @@ def read(path: Path) -> Image:
             raise InputError(f"is truncated: it ends before the {claimed:,} bytes that its header claims")
         # Reaching the end is what makes gzip verify its checksum.
         file.read(1)
-    slope, intercept = header.get_slope_inter()
-    details = _Details(header, _affine(header), slope or 1.0, intercept or 0.0)
-    data = to_physical(stored.reshape(shape, order="F"), details.slope, details.intercept)
-    return Image(data, details.affine.copy(), source=Source(path, dtype, has_geometry=True, details=details))
+    data = to_physical(stored.reshape(shape, order="F"), *scaling_of(header))
+    source = source_of(header, path, data)
+    return Image(data, source.details.affine.copy(), source=source)
 
 
-def _read_header(file: Any) -> Any:
+def read_header(file: Any) -> Any:
     start = file.read(_LONGEST_HEADER)
     kinds = [kind for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header) if kind.may_contain_header(start)]
     if not kinds:
@@ -112,6 +140,8 @@ def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
             _set_geometry(header, image.affine)
         if dtype.kind in "iu":
             slope, intercept = details.slope, details.intercept
+        if _extremes(header, data) != details.extremes:
+            header["cal_min"] = header["cal_max"] = 0
     else:
         data = _space_first(image)
         header = nibabel.Nifti2Header() if max(data.shape) > _LONGEST_NIFTI1_AXIS else nibabel.Nifti1Header()
@@ -122,7 +152,6 @@ def write(image: Image, dtype: np.dtype, file: BinaryIO, suffix: str) -> None:
         _set_geometry(header, image.affine)
     header.set_data_dtype(dtype)
     header.set_slope_inter(slope, intercept)
-    header["cal_min"] = header["cal_max"] = 0
     header.set_data_offset(0)
     stored = to_stored(data, dtype, slope, intercept)
     with contextlib.ExitStack() as stack:

@@ -17,7 +17,7 @@ from lrframe.threads import Workers
 from lrframe.volumes import Volumes
 
 _CROPS = 4
-_LEAST_VOXELS, _MOST_VOXELS, _SHARE = 150_000, 1_000_000, 0.02
+_LEAST_VOXELS, _MOST_VOXELS, _SHARE = 200_000, 1_000_000, 0.035
 _LEAST_IN_A_SERIES = 30_000
 _RIM = 2
 _DRAWS = 300

@@ -38,8 +38,8 @@ OBJECTIVES = ("risk", "psnr", "ssim")
 _log = logging.getLogger(__name__)
 # The scatter of the measure between pipelines that treat lesions alike.
 _LESION_SLACK = 0.01
-# The best of many noisy scores is too good, so it must beat the start by more than its standard error.
-_STANDARD_ERRORS = 1.5
+# The best of many noisy scores is too good, so it must beat the start by its standard error.
+_STANDARD_ERRORS = 1.0
 
 
 def tune(

@@ -65,15 +65,15 @@ class Suite:
 
 def load_suite(name_or_path: str | os.PathLike[str], *, registry: Registry | None = None) -> Suite:
     """Read a shipped suite by name, or a suite file."""
-    path = _locate(name_or_path)
+    path = locate(name_or_path)
     with located(path):
         document = read_document(path)
         check_outline(document, required=("image", "noise", "pipeline"), optional=("description", "floors"))
         with located("floors"):
             floors = Floors(**as_table(document.get("floors", {})))
-        images = _each(document, "image", lambda table: _with_full_path(ImageSettings(**table), path.parent))
-        noises = _each(document, "noise", lambda table: AddedNoise(**table))
-        groups = _each(
+        images = each_table(document, "image", lambda table: _with_full_path(ImageSettings(**table), path.parent))
+        noises = each_table(document, "noise", lambda table: AddedNoise(**table))
+        groups = each_table(
             document,
             "pipeline",
             lambda table: _candidates(Methods(**table), floors, path.parent, registry or installed()),
@@ -81,7 +81,7 @@ def load_suite(name_or_path: str | os.PathLike[str], *, registry: Registry | Non
     return Suite(path.stem, images, noises, list(itertools.chain(*groups)))
 
 
-def _locate(name_or_path: str | os.PathLike[str]) -> Path:
+def locate(name_or_path: str | os.PathLike[str]) -> Path:
     path = Path(name_or_path)
     if path.is_file() or str(name_or_path) != path.stem:
         return path
@@ -92,7 +92,7 @@ def _locate(name_or_path: str | os.PathLike[str]) -> Path:
     return shipped[path.name]
 
 
-def _each(document: Mapping[str, Any], key: str, build: Callable[[dict[str, Any]], Built]) -> list[Built]:
+def each_table(document: Mapping[str, Any], key: str, build: Callable[[dict[str, Any]], Built]) -> list[Built]:
     built = []
     for number, table in enumerate(document[key], start=1):
         with located(f"{key} {number}"):
@@ -101,12 +101,14 @@ def _each(document: Mapping[str, Any], key: str, build: Callable[[dict[str, Any]
 
 
 def _with_full_path(image: ImageSettings, folder: Path) -> ImageSettings:
-    if image.path is None:
-        return image
-    path = folder / os.path.expandvars(image.path)
+    return image if image.path is None else image.replace(path=str(existing_file(image.path, folder)))
+
+
+def existing_file(name: str, folder: Path) -> Path:
+    path = folder / os.path.expandvars(name)
     if not path.is_file():
         raise InputError(f"{path}: no such file" + "; set the environment variable that it names" * ("$" in str(path)))
-    return image.replace(path=str(path))
+    return path
 
 
 def _candidates(methods: Methods, floors: Floors, folder: Path, registry: Registry) -> list[Candidate]:

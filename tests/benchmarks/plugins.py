@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lrframe import phantoms
+from lrframe import linalg, phantoms
 from lrframe.metrics import psnr
 from lrframe.plugin import Groups
 from lrframe.registry import installed
@@ -40,6 +40,17 @@ def kernels():
         batched = min(timed(solver.solve, Groups(patches, patches))[1] for _ in range(6))
         looped = min(sum(timed(solve_by_definition, solver, group)[1] for group in patches) for _ in range(2))
         row(f"`{solver.name}`", f"{1e6 * batched / len(patches):.0f}", f"{looped / batched:.0f}x")
+    square = np.ones((2048, 2048), np.float32)
+    peak = 2 * 2048**3 / min(timed(np.matmul, square, square)[1] for _ in range(3))
+    heading("kernel, at order 64", "GFLOP/s", f"share of BLAS's matrix product ({peak / 1e9:.0f} GFLOP/s)")
+    # In cubes of the order: half a product for a Gram matrix, 4/3 to make it tridiagonal, 1 to invert it by Cholesky,
+    # and 2 for a whole product.
+    for name, work, arguments, cubes in [
+        ("`singular_squares`", linalg.singular_squares, [patches], 1 + 4 / 3),
+        ("`ridge_filter`", linalg.ridge_filter, [patches, patches, 64.0], 1 + 1 + 2),
+    ]:
+        rate = cubes * 64**3 * len(patches) / min(timed(work, *arguments)[1] for _ in range(20))
+        row(name, f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
 
 
 def learned():

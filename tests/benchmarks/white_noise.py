@@ -1,8 +1,10 @@
 """The presets beside bm4d and bm3d under white noise."""
 
+import os
 import tempfile
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import lrframe
 from lrframe import phantoms
@@ -47,6 +49,12 @@ def whole_brainweb():
     row("bm4d", joined(scores, ".2f"), f"{np.mean(scores):.2f}", f"{seconds:.0f} s")
     for preset, margin, speed in zip(PRESETS, margins, speeds, strict=True):
         row(f"`{preset}`", joined(margin, "+.2f"), f"{margin.mean():+.2f}", f"{speed:.0f}x as fast")
+    if picture := os.environ.get("LRFRAME_PLOT"):
+        points = {
+            preset: (seconds / speed, np.mean(scores) + margin.mean())
+            for preset, margin, speed in zip(PRESETS, margins, speeds, strict=True)
+        }
+        plot_quality_against_time(points | {"bm4d": (seconds, np.mean(scores))}, picture)
     heading("noise", "sigma found / true", "dB, blind less given", "time, blind / given", "background error / bm4d's")
     for percent, sigma, (noisy, theirs, _) in zip(LEVELS, sigmas, runs, strict=True):
         (given, given_seconds), (blind, blind_seconds) = ours(noisy, sigma=sigma), ours(noisy)
@@ -54,6 +62,21 @@ def whole_brainweb():
         air = np.std((blind.data - clean)[clean <= 10]) / np.std((theirs - clean)[clean <= 10])
         found = blind.noise.typical_sigma / sigma
         row(f"{percent}%", f"{found:.3f}", f"{loss:+.2f}", f"{blind_seconds / given_seconds:.2f}", f"{air:.2f}")
+
+
+def plot_quality_against_time(points, path):
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    plot = figure.subplots()
+    plot.semilogx(*zip(*(points[preset] for preset in PRESETS), strict=True), "o-", label="lrframe")
+    plot.semilogx(*points["bm4d"], "s")
+    for name, point in points.items():
+        plot.annotate(name, point, xytext=(0, 7), textcoords="offset points", ha="center")
+    plot.set(xlabel="Seconds for BrainWeb T1", ylabel="Mean PSNR at 1 to 9% noise (dB)")
+    plot.xaxis.set_major_formatter("{x:g}")
+    plot.margins(0.08, 0.15)
+    plot.grid(alpha=0.3)
+    plot.legend(loc="upper right")
+    figure.savefig(path, dpi=100)
 
 
 def command_line():

@@ -44,8 +44,10 @@ def test_values_and_header_survive(tmp_path, suffix, kind, scaling, endianness):
     assert after.get_data_dtype().name == "float32"
     np.testing.assert_array_equal(after.get_fdata(), STORED * scaling[0] + scaling[1])
     changed = {key for key in before.header if before.header[key].tobytes() != after.header[key].tobytes()}
-    assert changed == {"datatype", "bitpix", "cal_max"}
+    assert changed == {"datatype", "bitpix"}
     assert after.header.extensions == before.header.extensions
+    lrframe.save(image.with_data(image.data / 2), tmp_path / f"halved{suffix}")
+    assert nibabel.load(tmp_path / f"halved{suffix}").header["cal_max"] == 0 != before.header["cal_max"]
 
 
 def test_integers_keep_the_scaling_and_are_rounded_clipped_and_counted(tmp_path, caplog):

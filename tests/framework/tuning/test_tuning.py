@@ -119,7 +119,7 @@ def test_an_interrupted_search_resumes_to_the_same_end(tmp_path, monkeypatch):
 
 def test_the_command_writes_a_pipeline_a_table_and_a_plot(command, tmp_path):
     np.save(tmp_path / "in.npy", NOISY)
-    (tmp_path / "poor.toml").write_text(POOR.override({"solver.strength": 1.1}).to_toml())
+    (tmp_path / "poor.toml").write_text(POOR.override({"solver.strength": 2.0, "patch_size": 3}).to_toml())
     words = ["tune", "in.npy", "--output", "p.toml", "--pipeline", "poor.toml", "--trials", 8]
     assert command(*words).exit_code == 0
     assert {path.name for path in tmp_path.iterdir()} == {"in.npy", "poor.toml", "p.toml", "p.csv", "p.png"}

@@ -1,0 +1,81 @@
+"""The commands that use the low rank of a whole image: to store it, and to fill its gaps."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import lrframe
+from lrframe.cli import options
+from lrframe.cli.options import app
+from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_bar, say
+
+
+@app.command()
+@explained_failures()
+def compress(
+    source: options.Scan,
+    target: Annotated[Path, Argument(metavar="OUT", help="The file to write, usually ending in .lrz.")],
+    error: Annotated[float | None, Option(metavar="E", help="The relative Frobenius error, such as 0.03.")] = None,
+    max_error: Annotated[
+        float | None, Option(metavar="M", help="The largest error at any voxel, in its units.")
+    ] = None,
+    ratio: Annotated[float | None, Option(metavar="R", help="How many times smaller than IN to make OUT.")] = None,
+    blocks: Annotated[str, Option(metavar="B", help="auto, global, or a block's side in voxels.")] = "auto",
+    series: options.Series = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Store an image in a small file, within a bound. Give one of --error, --max-error and --ratio."""
+    from lrframe.compression.writing import check_target
+
+    if target.resolve() == source.resolve():
+        raise lrframe.InputError(f"{target}: is the input, and is never overwritten; choose another name")
+    check_target(target, overwrite)
+    image, side = lrframe.load(source, series=series), int(blocks) if blocks.isdecimal() else blocks
+    compressed = lrframe.compress(image, error=error, max_error=max_error, ratio=ratio, blocks=side)
+    compressed.save(target, overwrite=overwrite)
+    say(f"Wrote {target}: {compressed}.")
+
+
+@app.command()
+@explained_failures()
+def decompress(
+    source: Annotated[Path, Argument(metavar="IN", help="A file that `lrframe compress` wrote.")],
+    target: Annotated[Path, Argument(metavar="OUT", help="A file, whose ending sets the format.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a compressed image out again, with its header and its data type."""
+    from lrframe.outputs import Outputs
+
+    image = lrframe.decompress(source)
+    dtype = image.source.dtype if image.source else None
+    Outputs(target, dtype=dtype, overwrite=overwrite).check([image], [source])
+    lrframe.save(image, target, dtype=dtype, overwrite=overwrite)
+    say(f"Wrote {target}.")
+
+
+@app.command()
+@explained_failures()
+def complete(
+    source: options.Scan,
+    target: options.Target,
+    mask: Annotated[Path | None, Option(metavar="M", help="Also fill where this image is not zero.")] = None,
+    method: Annotated[str, Option(metavar="W", help="global, local, or auto for the better of the two.")] = "auto",
+    dtype: options.Dtype = None,
+    series: options.Series = None,
+    axes: options.Axes = None,
+    workers: options.Workers = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Fill NaN or masked voxels by low rank, and report the error on known voxels that were held out."""
+    from lrframe.outputs import Outputs
+
+    log_to_terminal(quiet)
+    image = lrframe.load(source, series=series)
+    Outputs(target, dtype=dtype, overwrite=overwrite).check([image], filter(None, [source, mask]))
+    with progress_bar(quiet, "Completing") as progress:
+        done = lrframe.complete(image, mask=mask, method=method, axes=axes, workers=workers, progress=progress)
+    lrframe.save(done.image, target, dtype=dtype, overwrite=overwrite)
+    if not quiet:
+        say(f"{done}. Wrote {target}.")

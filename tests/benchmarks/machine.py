@@ -1,0 +1,71 @@
+"""How the work scales with threads, instruction sets and the size of a scan."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+import lrframe
+from lrframe import phantoms
+from tests.benchmarks import scans
+from tests.benchmarks.common import brainweb, heading, joined, measured, ours, row
+from tests.support import rms
+
+TARGETS = {
+    "this processor": {},
+    "AVX2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+sse4.2,+bmi,+bmi2"},
+    "generic": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
+}
+TIMED_RUN = """
+import timeit, numpy, lrframe
+noisy, results = numpy.load("in.npy"), []
+print(min(timeit.repeat(lambda: results.append(lrframe.denoise(noisy).data), number=1, repeat=3)))
+numpy.save("out.npy", results[0])
+"""
+
+
+def threads():
+    noisy, counts = phantoms.with_noise(brainweb(), 12.75), sorted({1, 2, len(os.sched_getaffinity(0))})
+    heading("BrainWeb", f"seconds on {joined(counts, 'd')} threads", "speed-up")
+    for preset in ("fast", "default"):
+        runs = [[ours(noisy, pipeline=preset, sigma=12.75, workers=count)[1] for count in counts] for _ in range(3)]
+        seconds = np.min(runs, axis=0)
+        row(f"`{preset}`", joined(seconds, ".2f"), f"{seconds[0] / seconds[-1]:.2f}")
+
+
+def targets():
+    heading("compiled for", "time / this processor's", "rms difference / sigma")
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/in.npy", phantoms.with_noise(brainweb()[:, :, 60:120], 12.75))
+        runs = {}
+        for name, settings in TARGETS.items():
+            seconds = subprocess.check_output(
+                [sys.executable, "-c", TIMED_RUN], cwd=folder, env=os.environ | settings | {"NUMBA_CACHE_DIR": folder}
+            )
+            runs[name] = float(seconds), np.load(f"{folder}/out.npy")
+    own_seconds, own = runs.pop("this processor")
+    for name, (seconds, result) in runs.items():
+        row(name, f"{seconds / own_seconds:.2f}", f"{rms(result - own) / 12.75:.1e}")
+
+
+def scale():
+    heading("scan", "MB as float32", "seconds", "time / that of half the scan", "peak MB", "three arrays and 500 MB")
+    for name, make, size in [
+        ("CT, 512 x 512 x 700", scans.ct, 700),
+        ("diffusion, 140 x 140 x 96 x 200", lambda slices: scans.diffusion(200, slices), 96),
+        ("mammogram, 4096 x 3328", scans.mammogram, 4096),
+    ]:
+        runs = []
+        for part in (size // 2, size):
+            with tempfile.TemporaryDirectory() as folder:
+                lrframe.save(image := make(part), f"{folder}/in.nii")
+                megabytes = 4 * image.data.size / 1e6
+                del image
+                runs.append(measured(["denoise", "-q", "in.nii", "out.nii"], folder))
+        (half, _), (seconds, peak) = runs
+        row(name, f"{megabytes:.0f}", f"{seconds:.0f}", f"{seconds / half:.2f}", peak, f"{3 * megabytes + 500:.0f}")
+
+
+SECTIONS = {"threads": threads, "targets": targets, "scale": scale}

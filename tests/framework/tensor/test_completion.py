@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from skimage.restoration import inpaint_biharmonic
+
+import lrframe
+from lrframe import phantoms
+from tests.support import data_file, rms
+
+
+def gaps(shape, share, seed=0):
+    return np.random.default_rng(seed).random(shape) < share
+
+
+def test_half_of_a_brain_is_filled_better_than_by_biharmonic_inpainting():
+    brain = lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data[50:78, 120:148, 80:108].astype(np.float32)
+    missing = gaps(brain.shape, 0.5)
+    done = lrframe.complete(np.where(missing, np.nan, brain))
+    error = rms((done.data - brain)[missing])
+    assert 20 * np.log10(rms((inpaint_biharmonic(brain * ~missing, missing) - brain)[missing]) / error) > 2
+    assert np.array_equal(done.data[~missing], brain[~missing])
+    assert done.rms_error == pytest.approx(error, rel=0.35)
+
+
+def test_a_dropped_diffusion_slice_is_restored():
+    series = lrframe.load(data_file("noisy/dwi_philips/dwi.nii.gz")).data[20:70, 30:80].astype(np.float32)
+    missing = np.zeros(series.shape, bool)
+    missing[:, :, 3, 9] = True
+    error = rms((lrframe.complete(series * ~missing, mask=missing).data - series)[missing])
+    assert error < 0.7 * rms(series[:, :, [2, 4], 9].mean(axis=-1) - series[:, :, 3, 9])
+
+
+@pytest.mark.parametrize("factor", [1e-12, 1e12, 1 + 1j])
+def test_a_tensor_of_low_rank_is_recovered_in_any_units(factor):
+    rng = np.random.default_rng(0)
+    whole = factor * np.einsum("ir,jr,kr->ijk", *rng.standard_normal((3, 24, 3)))
+    done = lrframe.complete(whole, mask=gaps(whole.shape, 0.5), method="global")
+    assert rms(done.data - whole) < 0.01 * rms(whole)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (24, 24, 24)])
+def test_what_lies_under_the_mask_makes_no_difference(shape):
+    image, missing = phantoms.head(shape), gaps(shape, 0.3)
+    one, other = (lrframe.complete(np.where(missing, value, image), mask=missing) for value in (0, 1e6))
+    assert np.array_equal(one.data, other.data)
+    assert one.filled == missing.sum()
+
+
+def test_the_command_fills_and_reports(command):
+    image = phantoms.head((24, 24, 24))
+    missing = gaps(image.shape, 0.2)
+    lrframe.save(lrframe.Image(image * ~missing), "in.nii")
+    lrframe.save(lrframe.Image(missing.astype(np.float32)), "mask.nii")
+    assert "held-out" in command("complete", "in.nii", "out.nii", "--mask", "mask.nii").output
+    assert rms(lrframe.load("out.nii").data - image) < 0.3 * rms(image * missing)
+    assert command("complete", "in.nii", "mask.nii", "--mask", "mask.nii", "--overwrite").exit_code == 2
+
+
+def test_an_image_with_nothing_known_is_refused():
+    with pytest.raises(lrframe.InputError, match="every value is missing"):
+        lrframe.complete(np.ones((9, 9)), mask=np.ones((9, 9)))
