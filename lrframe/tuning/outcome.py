@@ -43,6 +43,10 @@ class Tuning:
         summary = (
             f"{len(counts)} trials, {counts.count(REJECTED)} rejected for lesions, {counts.count(FAILED)} failed. "
         )
+        if not self.chosen and REJECTED in counts:
+            return (
+                summary + "All that score clearly better keep less of faint lesions, so the starting pipeline is kept."
+            )
         if not self.chosen:
             return summary + "None is clearly better than the starting pipeline, which is kept."
         values = ", ".join(f"{key} = {value}" for key, value in best.values.items())

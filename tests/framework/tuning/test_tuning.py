@@ -118,15 +118,16 @@ def test_an_interrupted_search_resumes_to_the_same_end(tmp_path, monkeypatch):
 
 
 def test_the_command_writes_a_pipeline_a_table_and_a_plot(command, tmp_path):
-    np.save(tmp_path / "in.npy", NOISY)
-    (tmp_path / "poor.toml").write_text(POOR.override({"solver.strength": 2.0, "patch_size": 3}).to_toml())
+    clean = phantoms.head((48, 48, 40))
+    np.save(tmp_path / "in.npy", phantoms.with_noise(clean, 15))
+    (tmp_path / "poor.toml").write_text(one_stage(patch_size=2).to_toml())
     words = ["tune", "in.npy", "--output", "p.toml", "--pipeline", "poor.toml", "--trials", 8]
     assert command(*words).exit_code == 0
     assert {path.name for path in tmp_path.iterdir()} == {"in.npy", "poor.toml", "p.toml", "p.csv", "p.png"}
     rows = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
     (chosen,) = (row for row in rows if row["chosen"])
     assert len(rows) == 8 and lrframe.Pipeline.load("p.toml").stages[0].patch_size == int(chosen["stage.1.patch_size"])
-    before, after = (psnr(CLEAN, lrframe.denoise(NOISY, pipeline=name).data) for name in ("poor.toml", "p.toml"))
+    before, after = (psnr(clean, lrframe.denoise("in.npy", pipeline=name).data) for name in ("poor.toml", "p.toml"))
     assert after > before + 0.2
     assert "already exists" in command(*words).stderr
 
