@@ -2,9 +2,9 @@
 
 import sys
 
-from tests.benchmarks import dicom, machine, plugins, scanner_noise, series, studies, tensor, white_noise
+from tests.benchmarks import dicom, machine, plugins, scanner_noise, series, studies, sweep, tensor, white_noise
 
-MODULES = (white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine)
+MODULES = (white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine, sweep)
 SECTIONS = {name: section for module in MODULES for name, section in module.SECTIONS.items()}
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -1,7 +1,7 @@
 """`default`, blind, on simulated scanners."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, optimize, special
 from skimage.restoration import denoise_nl_means
 
 from lrframe import phantoms
@@ -51,13 +51,30 @@ def varying():
         row(f"{coils} coils", *(f"{image[-20:].mean() / 20 - 1:+.1%}" for image in images))
 
 
+def edge_width(image, disc):
+    """Fit a blurred step to the values around a disc's rim, and return the blur."""
+    radius = np.sqrt(disc.sum() / np.pi)
+    depths = radius - np.hypot(*(np.indices(disc.shape).T - ndimage.center_of_mass(disc)).T)
+    rim = np.abs(depths) < 5
+    values = image[rim].reshape(rim.sum(), -1).mean(axis=1)
+
+    def step(depth, low, high, shift, width):
+        return low + (high - low) * special.ndtr((depth - shift) / width)
+
+    return optimize.curve_fit(step, depths[rim], values, [values.min(), values.max(), 0, 1])[0][3]
+
+
 def ct():
     labels = phantoms.balls((128, 128), [128 / 6] * 4)
     inserts = scanners.ct(ImageSettings(phantom="inserts", shape=[128, 128, 12]).image().data, 2e4)
     abdomen = ndimage.gaussian_filter(reference("reference/ct_abdomen.nii.gz").data, (1, 1, 0))[::2, ::2]
     abdomen = scanners.ct(np.pad(abdomen, ((0, 0), (24, 24), (0, 0)), constant_values=-1000), 1e5, pixel_mm=1.6)
     heading(
-        "scan", "error in HU: noisy / lrframe / peer at its best sigma", "edge gradient kept", "largest move of a mean"
+        "scan",
+        "error in HU: noisy / lrframe / peer at its best sigma",
+        "edge gradient kept",
+        "edge width",
+        "largest move of a mean",
     )
     for name, scan in {"inserts": inserts, "abdomen": abdomen}.items():
         for part, label in [(np.s_[...], "3-D"), (np.s_[..., 5], "2-D")]:
@@ -68,8 +85,9 @@ def ct():
             move = (
                 f"{max(abs((result - noisy)[region].mean()) for region in regions):.1f} HU" if scan is inserts else ""
             )
+            width = f"{edge_width(result, labels == 2) / edge_width(truth, labels == 2) - 1:+.1%}" if move else ""
             errors = joined([rms(noisy - truth), rms(result - truth), best], ".1f")
-            row(f"{name}, {label}", errors, f"{edge_sharpness(truth, result):.3f}", move)
+            row(f"{name}, {label}", errors, f"{edge_sharpness(truth, result):.3f}", width, move)
 
 
 def pet():
