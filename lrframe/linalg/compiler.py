@@ -6,7 +6,8 @@ import inspect
 import logging
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -26,13 +27,8 @@ def kernel(function: Function) -> Function:
     The function releases the GIL. It may call subroutines from its own file and from `lrframe.linalg`:
     a change to either compiles it afresh.
     """
-    folder = _cache_folder(inspect.getfile(function))
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder or users_folder
-    try:
-        compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    with cache_for(inspect.getfile(function)) as can_cache:
+        compiled = numba.njit(cache=can_cache, **_OPTIONS)(function)
     _notice.kernels.add(compiled)
     return cast(Function, compiled)
 
@@ -47,8 +43,20 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+@contextmanager
+def cache_for(*source_files: str) -> Iterator[bool]:
+    """Point Numba at the folder for kernels that depend on these files, and tell whether there is one."""
+    folder = _cache_folder(*source_files)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = folder or users_folder
+    try:
+        yield folder is not None
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
 @functools.cache
-def _cache_folder(source_file: str) -> str | None:
+def _cache_folder(*source_files: str) -> str | None:
     """Name a folder after all that a file's kernels depend on, or None if there can be no cache.
 
     Numba alone would miss a change to a callee in another file.
@@ -56,7 +64,7 @@ def _cache_folder(source_file: str) -> str | None:
     digest = hashlib.sha256(numba.__version__.encode())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("lrframe")
     try:
-        for source in [Path(source_file), *sorted(Path(__file__).parent.glob("*.py"))]:
+        for source in [*map(Path, source_files), *sorted(Path(__file__).parent.glob("*.py"))]:
             digest.update(source.read_bytes())
         folder = Path(root, digest.hexdigest()[:16])
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """The singular values of a batch of small matrices, and then as few singular vectors as are wanted."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors
 
 # The tridiagonal recurrences wait on one division after another. Two blocks side by side fill the gaps.
 _PAIR = 2 * LANES
-_WORK_ROWS = 5
+WORK_ROWS = 5
 
 
 class Decomposition:
@@ -30,7 +31,7 @@ class Decomposition:
         self._reflections = empty_blocks(block_count, order, order)
         self._bands = aligned_empty(3, order, lanes + LANES)
         self._bands[..., block_count * LANES :] = 0
-        self._work = aligned_empty(_WORK_ROWS, order, _PAIR)
+        self._work = aligned_empty(WORK_ROWS, order, _PAIR)
         scales = np.empty((1, lanes), np.float32)
         _decompose(matrices, by_rows, centre, self._blocks, self._reflections, self._bands, scales, self._work)
 
@@ -59,11 +60,11 @@ class Decomposition:
 
     def _vector_arguments(self, ranks: Indices) -> tuple[Array, ...]:
         room = aligned_empty(ranks.max(), self._order | 1, _PAIR)
-        return self._reflections, self._bands, ranks, _starting_vectors(self._order), room, self._work
+        return self._reflections, self._bands, ranks, starting_vectors(self._order), room, self._work
 
 
 @functools.cache
-def _starting_vectors(order: int) -> Floats:
+def starting_vectors(order: int) -> Floats:
     return np.random.default_rng(0).standard_normal((order, order), np.float32)
 
 
@@ -90,18 +91,34 @@ def _decompose(
         block, gram = with_mean[:rows], block_view(reflections, first // LANES, order, order)
         read_block(matrices, first, block)
         remove_mean_row(block, with_mean[rows], centre)
-        multiply(oriented(block, by_rows), oriented(block, by_rows), gram, LOWER)
-        scale = max(trace(gram), 1e-30)
+        scale = reduce_gram(oriented(block, by_rows), gram, lanes_view(bands, first, LANES), lanes_view(work, 0, LANES))
         lanes_view(scales, first, LANES)[0] = scale
-        reciprocal = 1.0 / scale
-        for i in range(order):
-            for j in range(i + 1):
-                gram[i, j] *= reciprocal
-        band = lanes_view(bands, first, LANES)
-        tridiagonalise(gram, band[0], band[1], lanes_view(work, 0, LANES))
     for first in range(0, count, _PAIR):
         pair = lanes_view(bands, first, _PAIR)
         find_eigenvalues(pair[0], pair[1], pair[2], lanes_view(work, 0, _PAIR)[0])
+
+
+@inline
+def reduce_gram(block: LaneArray, gram: LaneArray, band: LaneArray, work: LaneArray) -> Any:
+    """Make the rows' Gram matrix, divided by its trace, tridiagonal in `band`. Return the trace."""
+    multiply(block, block, gram, LOWER)
+    scale = max(trace(gram), 1e-30)
+    reciprocal = 1.0 / scale
+    for i in range(len(gram)):
+        for j in range(i + 1):
+            gram[i, j] *= reciprocal
+    tridiagonalise(gram, band[0], band[1], work)
+    return scale
+
+
+@inline
+def apply_gains(block: LaneArray, basis: LaneArray, gains: LaneArray, coefficients: LaneArray) -> None:
+    """Project a block on the rows of `basis`, apply the gains and project back. This uses up the basis."""
+    multiply(basis, block.T, coefficients, WHOLE)
+    for i in range(len(basis)):
+        for j in range(basis.shape[1]):
+            basis[i, j] *= gains[i]
+    multiply(basis.T, coefficients.T, block, WHOLE)
 
 
 @inline
@@ -132,19 +149,13 @@ def _rebuild(
     room: Floats,
     work: Floats,
 ) -> None:
-    """Project each block on its leading eigenvectors, apply the gains and project back."""
     count, rows, columns = out.shape
     for first in range(0, count, LANES):
         basis = _next_basis(first, reflections, bands, ranks, starts, room, work)
         with_mean = block_view(blocks, first // LANES, rows + 1, columns)
         block = oriented(with_mean[:rows], by_rows)
         coefficients = oriented(block_view(blocks, len(blocks) - 1, rows, columns), by_rows)[: len(basis)]
-        multiply(basis, block.T, coefficients, WHOLE)
-        block_gains = lanes_view(gains, first, LANES)
-        for i in range(len(basis)):
-            for j in range(basis.shape[1]):
-                basis[i, j] *= block_gains[i]
-        multiply(basis.T, coefficients.T, block, WHOLE)
+        apply_gains(block, basis, lanes_view(gains, first, LANES), coefficients)
         write_block(with_mean[:rows], with_mean[rows], out, first)
 
 

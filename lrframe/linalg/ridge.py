@@ -1,6 +1,7 @@
 """Wiener filtering of many small matrices at once, by Cholesky factors instead of eigenvectors."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lrframe.linalg.blocks import (
     remove_mean_row,
     write_block,
 )
-from lrframe.linalg.compiler import kernel, subroutine
+from lrframe.linalg.compiler import inline, kernel, subroutine
 from lrframe.linalg.lanes import LANES
 from lrframe.linalg.memory import aligned_empty, lanes_view
 from lrframe.linalg.products import LOWER, WHOLE, add_scaled, column_of, four_from, multiply, scaled, set_column, trace
@@ -69,17 +70,23 @@ def _filter(
     with_mean, result = block_view(blocks, 0, rows + 1, columns), block_view(blocks, 1, rows, columns)
     block, mean = with_mean[:rows], with_mean[rows]
     stacked = block_view(squares, 0, 2 * order, order)
-    square = stacked[:order]
     for first in range(0, count, LANES):
         read_block(pilots, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(oriented(block, by_rows), oriented(block, by_rows), square, LOWER)
-        _gram_to_filter(stacked, ridge)
-        lanes_view(ranks, first, LANES)[0] = max(trace(square), 0.0)
+        lanes_view(ranks, first, LANES)[0] = fit_filter(oriented(block, by_rows), ridge, stacked)
         read_block(matrices, first, block)
         remove_mean_row(block, mean, centre)
-        multiply(square, oriented(block, by_rows).T, oriented(result, by_rows), WHOLE)
+        multiply(stacked[:order], oriented(block, by_rows).T, oriented(result, by_rows), WHOLE)
         write_block(result, mean, out, first)
+
+
+@inline
+def fit_filter(pilot: LaneArray, ridge: float, stacked: LaneArray) -> Any:
+    """Put the filter for the pilot's rows in the top half of `stacked`, and return the sum of its gains."""
+    square = stacked[: len(pilot)]
+    multiply(pilot, pilot, square, LOWER)
+    _gram_to_filter(stacked, ridge)
+    return max(trace(square), 0.0)
 
 
 @subroutine

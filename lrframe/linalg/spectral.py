@@ -39,10 +39,15 @@ def shrink(matrices: Array, gain: Callable[[Floats], Array], *, centre: bool = T
     if np.iscomplexobj(matrices):
         return _shrink_complex(matrices, gain, centre)
     decomposition = _decompose(matrices, centre=centre)
-    gains = np.asarray(gain(decomposition.eigenvalues), np.float32)
-    if gains.shape != decomposition.eigenvalues.shape:
-        raise ValueError(f"expected gains of shape {decomposition.eigenvalues.shape}, got {gains.shape}")
+    gains = checked_gains(gain, decomposition.eigenvalues)
     return decomposition.rebuild(gains).reshape(matrices.shape), gains
+
+
+def checked_gains(gain: Callable[[Floats], Array], eigenvalues: Floats) -> Floats:
+    gains = np.asarray(gain(eigenvalues), np.float32)
+    if gains.shape != eigenvalues.shape:
+        raise ValueError(f"expected gains of shape {eigenvalues.shape}, got {gains.shape}")
+    return gains
 
 
 def leading_vectors(matrices: Array, rank: Callable[[Floats], Array] | Array | int) -> tuple[Floats, Array]:
