@@ -13,3 +13,6 @@ Shape: TypeAlias = tuple[int, ...]
 
 LaneArray: TypeAlias = Any
 """SIMD values, or an array of them, which exist only inside compiled code."""
+
+CardArray: TypeAlias = Any
+"""An array in a graphics card's memory."""

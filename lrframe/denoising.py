@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lrframe.arrays import Array
-from lrframe.engine import Grid, Progress, Stage, Traits, Whitening, run_stages
+from lrframe.engine import Grid, Progress, Stage, Traits, Whitening, check_device, run_stages
 from lrframe.errors import InputError
 from lrframe.estimation import Given, find_noise
 from lrframe.image import Image
@@ -46,6 +46,7 @@ def denoise(
     axes: str | None = None,
     voxel_size: Sequence[float] | None = None,
     overrides: Mapping[str, Any] | None = None,
+    device: str = "cpu",
     workers: int | None = None,
     memory: float | str | None = None,
     progress: Progress | None = None,
@@ -84,6 +85,8 @@ def denoise(
         Default: from the affine, or cubic for an array.
     overrides : mapping
         Pipeline keys to change, as with ``--set``.
+    device : ``"cpu"`` or ``"cuda"``
+        Where the stages run. A card needs the ``cuda`` extra, and plugins that have a GPU form.
     workers : int
         Threads. Default: every core available. The result does not depend on it.
     memory : bytes, or a text such as ``"4GB"``
@@ -97,11 +100,17 @@ def denoise(
     pool = Workers(workers)
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.load(pipeline, registry=registry)
+    of_noise = {key: value for key, value in (overrides or {}).items() if key.split(".")[0] == "noise"}
+    of_stages = {key: value for key, value in (overrides or {}).items() if key not in of_noise}
+    if device != "cpu":
+        check_device(device, pipeline.foreseen_stages(of_stages, registry=registry))
     image = as_image(image, axes, voxel_size)
     with memory_budget(memory):
         require_memory(_least_memory(image), "denoising")
     inputs = {"axes": image.axes, "voxel_size": " x ".join(f"{size:.6g}" for size in image.voxel_size)}
     inputs |= checksums({"image": image.data})
+    if device != "cpu":
+        inputs["device"] = device
     if phase is not None:
         image = with_phase(image, phase, phase_units)
         inputs |= checksums({"phase": image.data})
@@ -112,8 +121,6 @@ def denoise(
     guide = None if guide is None else as_guide(guide, image)
     labels = None if labels is None else as_labels(labels, image)
 
-    of_noise = {key: value for key, value in (overrides or {}).items() if key.split(".")[0] == "noise"}
-    of_stages = {key: value for key, value in (overrides or {}).items() if key not in of_noise}
     settings = pipeline.override(of_noise, registry=registry).noise
     given = Given.combine(settings, image, noise_scan, model=noise, sigma=sigma, coils=coils, correlation=correlation)
     inputs |= checksums({"mask": inside, "guide": guide, "labels": labels, **given.arrays})
@@ -135,8 +142,9 @@ def denoise(
         pipeline = pipeline.for_image(Traits.of(scene, grid))
         stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
         _check_used(stages, guide, labels)
+        check_device(device, stages)
         if volumes.usable.any():
-            rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None))
+            rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None), device)
             whitening.undo(scene.volumes)
         else:
             _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")

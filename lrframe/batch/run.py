@@ -10,7 +10,7 @@ from lrframe.batch.cohort import FAILED, PAGE, SKIPPED, TABLE, TO_DO, Cohort, Ro
 from lrframe.batch.job import Job
 from lrframe.batch.ledger import Ledger
 from lrframe.batch.scans import Scan, find_scans
-from lrframe.engine import Progress
+from lrframe.engine import Progress, check_device
 from lrframe.errors import InputError
 from lrframe.io.atomic import written_together
 from lrframe.limits import parse_size
@@ -44,6 +44,9 @@ def run_batch(
         Threads. Default: every core here, or one for each scan on a cluster.
     """
     job, workers = job.resolved(), workers and Workers(workers).count
+    if job.device != "cpu" and not (scheduler or dry_run):
+        assert isinstance(job.pipeline, Pipeline)
+        check_device(job.device, job.pipeline.foreseen_stages(job.set))
     memory = memory and parse_size(memory)
     scans, ledger = find_scans(job), Ledger(job)
     if not scans:

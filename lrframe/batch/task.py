@@ -48,7 +48,7 @@ def run_scan(scan: Scan, job: Job, workers: int | None, memory: float | str | No
 def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
     names = scan.outputs(job)
     paths = {role: Path(job.output, name) for role, name in names.items()}
-    options: dict[str, Any] = {"pipeline": job.pipeline, "overrides": job.set, "workers": workers}
+    options: dict[str, Any] = {"pipeline": job.pipeline, "overrides": job.set, "workers": workers, "device": job.device}
     parts = _load(scan, scan.files[0], job)
     if _is_label_map(parts[0]):
         return Row(scan.name, SKIPPED, note="a label map")

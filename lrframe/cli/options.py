@@ -28,6 +28,7 @@ Dtype = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output files.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads. Default: every core available.")]
+Device = Annotated[str, Option(metavar="D", help="cpu, or cuda for an NVIDIA card, which needs the cuda extra.")]
 Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory to take, such as 4GB.")]
 NoiseModel = Annotated[
     str | None,

@@ -87,6 +87,7 @@ def batch(
     report: Annotated[bool, Option("--report", help="Also write a page for each scan.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be done.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    device: Annotated[str | None, Option(metavar="D", help="cpu or cuda. Default: the job's, or cpu.")] = None,
     workers: options.Workers = None,
     memory: options.Memory = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Also replace files that no batch wrote.")] = False,
@@ -101,6 +102,7 @@ def batch(
     job = lrframe.Job.load(source) if source.is_file() else lrframe.Job(input=str(source))
     changes: dict[str, object] = {"output": target, "pipeline": pipeline, "include": include, "exclude": exclude}
     changes |= {"phase_units": phase_units, "report": report, "set": job.set | parse_assignments(assignments or [])}
+    changes |= {"device": device}
     job = job.replace(**{key: value for key, value in changes.items() if value})
     with progress_bar(quiet or dry_run) as progress:
         cohort = lrframe.run_batch(

@@ -1,5 +1,6 @@
 """Match, gather, solve and blend. The engine sees unit-variance noise, and knows no file and no plugin by name."""
 
+from lrframe.engine.devices import check_device
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.scene import Scene, Whitening
@@ -16,6 +17,7 @@ __all__ = [
     "Stage",
     "Traits",
     "Whitening",
+    "check_device",
     "drop_background",
     "run_stages",
 ]

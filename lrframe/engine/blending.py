@@ -52,41 +52,44 @@ class Blender:
 
     def __init__(self, stage: Stage, scene: Scene, grid: Grid, workers: Workers) -> None:
         layout = stage.layout(grid)
-        self.stage, self._scene, self._workers = stage, scene, workers
+        self.stage, self.scene, self._workers = stage, scene, workers
         self.noisy, self.usable = np.moveaxis(scene.volumes, 0, -1), scene.usable
-        self.patch, self._radius = grid.arrange(layout.patch), grid.arrange(layout.radius)
+        self.patch, self.radius = grid.arrange(layout.patch), grid.arrange(layout.radius)
         self.places = reference_places(grid.arrange(grid.shape), self.patch, grid.arrange(layout.step))
         count = len(scene.volumes)
-        self.tiles = make_tiles(self.places, self.patch, self._radius, self.noisy[0].size)
-        self._tapers = [_taper(side, stage.taper) for side in self.patch]
+        self.tiles = make_tiles(self.places, self.patch, self.radius, self.noisy[0].size)
+        self.tapers = [_taper(side, stage.taper) for side in self.patch]
         self._series = scene.series_shape if stage.series == "joint" else ()
-        self._channels = math.prod(self._series)
-        self.selections = [slice(first, first + self._channels) for first in range(0, count, self._channels)]
+        self.channels = math.prod(self._series)
+        self.selections = [slice(first, first + self.channels) for first in range(0, count, self.channels)]
         # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
         self._long_patch = self._with_long_rows(self.patch)
-        self._long_taper = functools.reduce(np.multiply.outer, self._tapers).repeat(self._channels, axis=-1)
-        self._blur_widths = stage.blur * grid.blur_shape
-        is_matched_jointly = self._channels > 1 and scene.guide is None and not stage.similarity.fills_window
-        self._first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
+        self.long_taper = functools.reduce(np.multiply.outer, self.tapers).repeat(self.channels, axis=-1)
+        self.blur_widths = stage.blur * grid.blur_shape
+        is_matched_jointly = self.channels > 1 and scene.guide is None and not stage.similarity.fills_window
+        self.first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
 
     @property
     def needs_whole_image(self) -> bool:
         return type(self.stage.similarity).features is not Similarity.features
 
     @property
+    def values_per_group(self) -> int:
+        window = math.prod(2 * reach + 1 for reach in self.radius)
+        return min(getattr(self.stage.similarity, "group_size", window), window) * self.long_taper.size
+
+    @property
     def bytes_per_thread(self) -> int:
         tile = max(math.prod(tile.shape) for tile in self.tiles)
-        window = math.prod(2 * reach + 1 for reach in self._radius)
-        group = min(getattr(self.stage.similarity, "group_size", window), window) * self._long_taper.size
-        batch = max(_BATCH_VALUES, group * min(_BATCH_MULTIPLE, math.prod(map(len, self.places))))
-        return 4 * (_TILE_COPIES * tile * self._channels + _BATCH_COPIES * batch)
+        batch = max(_BATCH_VALUES, self.values_per_group * min(_BATCH_MULTIPLE, math.prod(map(len, self.places))))
+        return 4 * (_TILE_COPIES * tile * self.channels + _BATCH_COPIES * batch)
 
     def features(self, pilot: Planes | None, volumes: Selection) -> Floats | None:
         if not self.needs_whole_image:
             return None
         whole = tuple(slice(0, length) for length in self.noisy.shape[:-1])
         guide = np.ascontiguousarray(self._read_guide(whole, volumes, pilot))
-        return checked_features(self.stage.similarity, guide, self._scene.labels)
+        return checked_features(self.stage.similarity, guide, self.scene.labels)
 
     def blend(self, tile: Tile, volumes: Selection, pilot: Planes | None, features: Floats | None) -> Blend | None:
         references = tile.references()
@@ -94,12 +97,27 @@ class Blender:
         if not len(wanted):
             return None
         tile_features = None if features is None else features[:, *tile.window].copy()
-        search = Search(self._guide(tile, volumes, pilot), references[wanted], self.patch, self._radius, tile_features)
+        search = Search(self._guide(tile, volumes, pilot), references[wanted], self.patch, self.radius, tile_features)
         ranks = np.zeros(len(references), np.float32)
         sums, corner_weights, ranks[wanted] = self._solve(search, self._inputs(tile, volumes, pilot, search))
         check_finite(self.stage.solver, sums)
-        weights = convolve(corner_weights, self._tapers)
+        weights = convolve(corner_weights, self.tapers)
         return Blend(sums.reshape(*tile.shape, -1), weights, ranks.reshape([len(along) for along in tile.places]))
+
+    def group_weights(self, ranks: Floats) -> Floats:
+        return (1 + np.fmax(ranks, 0)) ** -self.stage.rank_weight
+
+    def levels_left(self, variances: Floats, taken_out: Floats) -> Floats:
+        """Return each group's noise level, given a pilot and the mean square of what feedback has taken out."""
+        left = np.sqrt(np.abs(variances - taken_out)) * self.stage.noise_scale
+        return np.maximum(left, _LEAST_NOISE_LEFT * np.sqrt(variances))
+
+    def covered_boxes(self, image: Floats, references: Indices) -> tuple[Indices, Shape]:
+        """Return the corners and the shape of the boxes that the references' groups are sure to cover."""
+        if not self.stage.similarity.fills_window:
+            return references, self.patch
+        windows = Search(image, references, self.patch, self.radius)
+        return windows.window_corners, tuple(np.add(windows.window_shape, self.patch) - 1)
 
     def _solve(self, search: Search, inputs: Inputs) -> tuple[Floats, Floats, Floats]:
         """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
@@ -116,8 +134,8 @@ class Blender:
             )
             if stage.blend == "reference":
                 patches, members = patches[:, :1].copy(), members[:, :1].copy()
-            weights = (1 + np.fmax(ranks[batch], 0)) ** -stage.rank_weight
-            scatter(patches, members * self._channels, self._long_taper, weights * levels[batch], sums)
+            weights = self.group_weights(ranks[batch])
+            scatter(patches, members * self.channels, self.long_taper, weights * levels[batch], sums)
             add_at_corners(members, weights, corner_weights.ravel())
         return sums, corner_weights, ranks
 
@@ -126,29 +144,25 @@ class Blender:
         if self.usable is None or self.usable[tile.window].all():
             return np.arange(len(references))
         usable = self.usable[tile.window].astype(np.float32)
-        if self.stage.similarity.fills_window:
-            windows = Search(usable, references, self.patch, self._radius)
-            box = tuple(np.add(windows.window_shape, self.patch) - 1)
-            return np.flatnonzero(_box_means(usable, windows.window_corners, box))
-        return np.flatnonzero(_box_means(usable, references, self.patch))
+        return np.flatnonzero(_box_means(usable, *self.covered_boxes(usable, references)))
 
     def _read_guide(self, window: Window, volumes: Selection, pilot: Planes | None) -> Floats:
-        if self._scene.guide is not None:
-            return self._scene.guide[window]
+        if self.scene.guide is not None:
+            return self.scene.guide[window]
         best = (self.noisy if pilot is None else pilot)[window][..., volumes]
-        return best[..., 0] if self._first_component is None else np.ascontiguousarray(best) @ self._first_component
+        return best[..., 0] if self.first_component is None else np.ascontiguousarray(best) @ self.first_component
 
     def _guide(self, tile: Tile, volumes: Selection, pilot: Planes | None) -> Floats:
-        if pilot is None and self._scene.guide is None:
+        if pilot is None and self.scene.guide is None:
             return self._blurred(tile, volumes)
         return self._read_guide(tile.window, volumes, pilot).copy()
 
     def _blurred(self, tile: Tile, volumes: Selection) -> Floats:
         read = functools.partial(self._read_guide, volumes=volumes, pilot=None)
-        return blurred_window(read, self.noisy.shape[:-1], tile.window, self._blur_widths)
+        return blurred_window(read, self.noisy.shape[:-1], tile.window, self.blur_widths)
 
     def _inputs(self, tile: Tile, volumes: Selection, pilot: Planes | None, search: Search) -> Inputs:
-        stage, level = self.stage, self._scene.level
+        stage, level = self.stage, self.scene.level
         source = self._rows(self.noisy[tile.window][..., volumes])
         variances = np.ones(len(search.references), np.float32)
         if level is not None:
@@ -156,25 +170,24 @@ class Blender:
         if pilot is None:
             first_pilot = self._first_pilot(tile, volumes) if stage.solver.needs_pilot else None
             return Inputs(source, first_pilot, np.sqrt(variances))
-        estimate, left = self._rows(pilot[tile.window][..., volumes]), variances
+        estimate, taken_out = self._rows(pilot[tile.window][..., volumes]), np.zeros_like(variances)
         if stage.feedback < 1:
             removed = (source - estimate) * (1 - stage.feedback)
             source -= removed
-            corners = search.references * self._channels
-            left = np.abs(variances - _box_means(np.square(removed), corners, self._long_patch))
-        levels = np.maximum(np.sqrt(left) * stage.noise_scale, _LEAST_NOISE_LEFT * np.sqrt(variances))
-        return Inputs(source, estimate if stage.solver.needs_pilot else None, levels)
+            corners = search.references * self.channels
+            taken_out = _box_means(np.square(removed), corners, self._long_patch)
+        return Inputs(source, estimate if stage.solver.needs_pilot else None, self.levels_left(variances, taken_out))
 
     def _first_pilot(self, tile: Tile, volumes: Selection) -> Floats:
         """With no result yet, the blurred image stands in."""
         channels = [
-            blurred_window(volume.__getitem__, volume.shape, tile.window, self._blur_widths)
-            for volume in self._scene.volumes[volumes]
+            blurred_window(volume.__getitem__, volume.shape, tile.window, self.blur_widths)
+            for volume in self.scene.volumes[volumes]
         ]
         return self._rows(np.stack(channels, axis=-1))
 
     def _gather(self, window: Floats, members: Indices, scales: Floats) -> Floats:
-        patches = gather(window, members * self._channels, self._long_patch, scales)
+        patches = gather(window, members * self.channels, self._long_patch, scales)
         return patches.reshape(*members.shape, *self.patch, *self._series)
 
     def _rows(self, window: Floats) -> Floats:
@@ -182,13 +195,13 @@ class Blender:
         return window.copy().reshape(self._with_long_rows(window.shape[:-1]))
 
     def _with_long_rows(self, shape: Shape) -> Shape:
-        return (*shape[:-1], shape[-1] * self._channels)
+        return (*shape[:-1], shape[-1] * self.channels)
 
     def _batches(self, sizes: Indices) -> Iterator[tuple[Indices, int]]:
         """Yield which groups go together, and their common size."""
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             alike = np.flatnonzero(sizes == size)
-            length = max(1, _BATCH_VALUES // (size * self._long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
+            length = max(1, _BATCH_VALUES // (size * self.long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
             for first in range(0, len(alike), length):
                 yield alike[first : first + length], size
 

@@ -55,10 +55,15 @@ def checked_estimate(solver: Solver, groups: Groups) -> tuple[Floats, Floats]:
             raise solver.fault(
                 f"returned {patches.dtype} of shape {patches.shape}; expected floats of shape {groups.patches.shape}"
             )
-        ranks = np.asarray(np.full(count, np.nan) if estimate.rank is None else estimate.rank, np.float32)
-    if estimate.rank is not None and (ranks.shape != (count,) or not 0 <= ranks.min() <= ranks.max() < np.inf):
-        raise solver.fault(f"returned ranks that are not {count} finite numbers of at least 0")
+        ranks = checked_ranks(solver, estimate.rank, count)
     return np.require(patches, np.float32, ["C", "W"]), ranks
+
+
+def checked_ranks(solver: Solver, given: Array | None, count: int) -> Floats:
+    ranks = np.asarray(np.full(count, np.nan) if given is None else given, np.float32)
+    if given is not None and (ranks.shape != (count,) or not 0 <= ranks.min() <= ranks.max() < np.inf):
+        raise solver.fault(f"returned ranks that are not {count} finite numbers of at least 0")
+    return ranks
 
 
 def check_finite(solver: Solver, sums: Floats) -> None:

@@ -28,6 +28,13 @@ def blur_radius(width: float) -> int:
     return math.ceil(2 * width)
 
 
+def blur_taps(widths: Array) -> list[Floats]:
+    """Return a Gaussian for each axis, all of one length."""
+    radius = blur_radius(max(widths))
+    bells = [np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2) for width in widths]
+    return [(bell / bell.sum()).astype(np.float32) for bell in bells]
+
+
 def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Window, widths: Array) -> Floats:
     """Return a part of an image under a Gaussian, with the image mirrored at its borders. `read` gives any part."""
     radius = blur_radius(max(widths))
@@ -38,8 +45,7 @@ def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Windo
     missing = [(max(-low, 0), max(high - length, 0)) for low, high, length in wanted]
     if any(map(any, missing)):
         values = np.pad(values, missing, mode="symmetric")
-    bells = [np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2) for width in widths]
-    smooth = convolve(values, [(bell / bell.sum()).astype(np.float32) for bell in bells])
+    smooth = convolve(values, blur_taps(widths))
     return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * len(shape)])
 
 

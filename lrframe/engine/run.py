@@ -50,13 +50,28 @@ class CoarseMap:
         return full
 
 
-def run_stages(scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress) -> CoarseMap:
+def run_stages(
+    scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Workers, progress: Progress, device: str = "cpu"
+) -> CoarseMap:
     """Denoise the scene's volumes in place, and return the last stage's ranks."""
     rotation = None
     if len(scene.volumes) > 1 and not scene.is_unrelated and any(stage.series == "components" for stage in stages):
         rotation = principal_axes(scene.volumes)
         mix_volumes(rotation, scene.volumes, workers)
     blenders = [Blender(stage, scene, grid, workers) for stage in stages]
+    if device == "cuda":
+        from lrframe.engine.cuda.passes import run_on_card
+
+        ranks = run_on_card(scene, blenders, grid, progress)
+    else:
+        ranks = _run_in_slabs(scene, blenders, grid, workers, progress)
+    if rotation is not None:
+        mix_volumes(rotation.T, scene.volumes, workers)
+    centres = [places + side // 2 for places, side in zip(blenders[-1].places, blenders[-1].patch, strict=True)]
+    return CoarseMap(ranks, centres, grid)
+
+
+def _run_in_slabs(scene: Scene, blenders: list[Blender], grid: Grid, workers: Workers, progress: Progress) -> Floats:
     noisy, counter = blenders[0].noisy, itertools.count(1)
     total = sum(len(one.tiles) * len(one.selections) * one.stage.iterations for one in blenders)
     passes: list[Pass] = []
@@ -69,16 +84,13 @@ def run_stages(scene: Scene, stages: Sequence[Stage], grid: Grid, workers: Worke
         passes.append(PutBack(noisy, 1.0, scene.quiet_scale * grid.blur_shape, workers))
 
     # A blur reads a few planes of the noisy image behind those that are finished.
-    margin = blur_radius(max(RESTORE_WIDTH, scene.quiet_scale or 0, *(stage.blur for stage in stages)))
+    margin = blur_radius(max(RESTORE_WIDTH, scene.quiet_scale or 0, *(one.stage.blur for one in blenders)))
     thickness, finished = _slab_thickness(blenders, passes, workers), Planes(noisy.shape[1:])
     while finished.stop < len(noisy):
         finished.append(functools.reduce(lambda planes, one: one.advance(planes, thickness), passes, noisy[:0]))
         start, stop = finished.start, finished.stop - margin * (finished.stop < len(noisy))
         _copy(finished.take_until(stop), noisy[start : max(start, stop)], workers)
-    if rotation is not None:
-        mix_volumes(rotation.T, scene.volumes, workers)
-    centres = [places + side // 2 for places, side in zip(blender.places, blender.patch, strict=True)]
-    return CoarseMap(sweep.ranks, centres, grid)
+    return sweep.ranks
 
 
 def _slab_thickness(blenders: list[Blender], passes: list[Pass], workers: Workers) -> int:

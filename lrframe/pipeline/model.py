@@ -122,6 +122,16 @@ class Pipeline(Settings):
         with located("after setting " + ", ".join(changes)):
             return self.from_document(document, registry=registry)
 
+    def foreseen_stages(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> list[Stage]:
+        """Return every stage that may run after `changes`, or none if that depends on the image."""
+        if any(part.isdecimal() for key in changes for part in key.split(".")):
+            return []
+        try:
+            return list(self.override(changes, registry=registry).stages)
+        except InputError:
+            # A key need only suit the stages that the image will choose.
+            return []
+
     @property
     def plugins(self) -> list[Plugin]:
         in_stages = [plugin for stage in self.stages for plugin in (stage.similarity, stage.solver)]

@@ -1,6 +1,6 @@
 """All that a plugin author needs, beside `lrframe.linalg` and `lrframe.noise`."""
 
-from lrframe.arrays import Array, Floats, Indices, Mask, Shape
+from lrframe.arrays import Array, CardArray, Floats, Indices, Mask, Shape
 from lrframe.errors import InputError
 from lrframe.plugin.base import Plugin
 from lrframe.plugin.estimator import NoiseEstimator, Observation
@@ -12,6 +12,7 @@ from lrframe.settings import parameter
 
 __all__ = [
     "Array",
+    "CardArray",
     "Estimate",
     "Exploration",
     "Floats",

@@ -26,6 +26,11 @@ class Plugin(Settings):
         """Make the error for a broken contract."""
         return PluginError(f"{self.kind} '{self.name}' {description}")
 
+    def _keeps_in_step(self, method: str, other_form: str) -> bool:
+        """Tell whether `other_form` goes with `method`: a subclass that replaces only that one has left it behind."""
+        nearest = next(vars(base) for base in type(self).__mro__ if method in vars(base) or other_form in vars(base))
+        return other_form in nearest
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Name this plugin in any unexpected exception."""

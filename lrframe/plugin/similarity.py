@@ -4,13 +4,16 @@ import functools
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats, Indices, Shape
+from lrframe.arrays import Array, CardArray, Floats, Indices, Shape
 from lrframe.plugin.base import Plugin
 from lrframe.settings import SearchExtent, parameter
+
+if TYPE_CHECKING:
+    from lrframe.cuda import Card
 
 
 @functools.lru_cache(maxsize=256)
@@ -92,3 +95,11 @@ class Similarity(Plugin):
     @abstractmethod
     def match(self, search: Search) -> Indices:
         """Return a row of corners for each reference, with the reference first. Pad shorter groups with -1."""
+
+    @property
+    def has_gpu_form(self) -> bool:
+        return self._keeps_in_step("match", "match_on_card") and type(self).features is Similarity.features
+
+    def match_on_card(self, card: "Card", search: Search) -> CardArray:
+        """Optionally do as `match` does, with `search.guide` on the card. Return full (members, references) there."""
+        raise NotImplementedError

@@ -2,13 +2,17 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from lrframe.arrays import Array, Floats
+from lrframe.arrays import Array, CardArray, Floats
 from lrframe.linalg import shrink
 from lrframe.plugin.base import Plugin
 from lrframe.settings import parameter
+
+if TYPE_CHECKING:
+    from lrframe.cuda import Card
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,14 @@ class Solver(Plugin):
     def solve(self, groups: Groups) -> Estimate | Array:
         """Return the clean patches, alone or with their ranks."""
 
+    @property
+    def has_gpu_form(self) -> bool:
+        return self._keeps_in_step("solve", "solve_on_card")
+
+    def solve_on_card(self, card: "Card", patches: CardArray, pilot: CardArray | None) -> tuple[CardArray, Array]:
+        """Optionally do as `solve` does on (patches, voxels, groups). The ranks come back as a NumPy array."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -80,7 +92,14 @@ class SpectralSolver(Solver):
 
     def solve(self, groups: Groups) -> Estimate:
         _, patches, voxels = groups.matrices.shape
-        shrunk, gains = shrink(
-            groups.patches, lambda values: self.gain(Spectrum(values, patches, voxels, self.centre)), centre=self.centre
-        )
+        shrunk, gains = shrink(groups.patches, self._gain_for(patches, voxels), centre=self.centre)
         return Estimate(shrunk, (gains != 0).sum(axis=1))
+
+    def solve_on_card(self, card: "Card", patches: CardArray, pilot: CardArray | None) -> tuple[CardArray, Array]:
+        from lrframe.cuda import shrink_on_card
+
+        shrunk, gains = shrink_on_card(card, patches, self._gain_for(*patches.shape[:2]), centre=self.centre)
+        return shrunk, (gains != 0).sum(axis=1)
+
+    def _gain_for(self, patches: int, voxels: int) -> Callable[[Floats], Array]:
+        return lambda values: self.gain(Spectrum(values, patches, voxels, self.centre))

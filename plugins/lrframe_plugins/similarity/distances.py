@@ -33,7 +33,7 @@ class Ruler:
         """Return (references, candidates). `weights` has one for each offset, or a row of them for each reference."""
         weights = np.ones(len(self._offsets)) if weights is None else weights
         distances = np.empty((len(search.references), search.window_size + LANES), np.float32)
-        _measure(
+        measure_strips(
             self._image,
             search.references,
             search.window_corners,
@@ -54,7 +54,7 @@ def _strips(window: Shape, shape: Shape) -> tuple[Indices, Indices]:
 
 
 @kernel
-def _measure(
+def measure_strips(
     image: Floats,
     references: Indices,
     windows: Indices,

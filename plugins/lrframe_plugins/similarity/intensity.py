@@ -1,10 +1,15 @@
 """Measures that compare the patches' values."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from lrframe.plugin import Floats, Indices, Search, Similarity, parameter
+from lrframe.plugin import CardArray, Floats, Indices, Search, Similarity, parameter
 from lrframe_plugins.similarity.distances import Metric, Ruler
 from lrframe_plugins.similarity.selection import group_size, nearest
+
+if TYPE_CHECKING:
+    from lrframe.cuda import Card
 
 
 class Knn(Similarity):
@@ -16,6 +21,11 @@ class Knn(Similarity):
 
     def match(self, search: Search) -> Indices:
         return nearest(search, Ruler(search.guide, search.patch_offsets).measure, self.group_size)
+
+    def match_on_card(self, card: "Card", search: Search) -> CardArray:
+        from lrframe_plugins.similarity.on_card import nearest_on_card
+
+        return nearest_on_card(card, search, self.group_size)
 
 
 class Euclidean(Similarity):

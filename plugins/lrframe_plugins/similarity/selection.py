@@ -1,6 +1,7 @@
 """Turn distances into groups."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -41,12 +42,12 @@ def nearest(search: Search, distances: Callable[[Search], Floats], size: int, li
         if limit is not None:
             within = np.maximum(np.count_nonzero(measured <= limit, axis=1), 1)
             sizes = np.minimum(-(-within // _SIZE_STEP) * _SIZE_STEP, sizes)
-        _select(measured, part.window_corners, offsets, sizes, chosen, out)
+        select_members(measured, part.window_corners, offsets, sizes, chosen, out)
     return corners
 
 
 @kernel
-def _select(
+def select_members(
     distances: Floats, windows: Indices, offsets: Indices, sizes: Indices, chosen: Array, corners: Indices
 ) -> None:
     guess = np.float32(1)
@@ -111,4 +112,4 @@ def _next_limit(too_low: np.float32, enough: np.float32, reach: np.float32) -> n
         return min(too_low * reach, _LARGEST)
     if too_low < 0:
         return enough / reach
-    return np.sqrt(max(too_low, _SMALLEST * _SMALLEST)) * np.sqrt(enough)
+    return np.float32(math.sqrt(max(too_low, _SMALLEST * _SMALLEST)) * math.sqrt(enough))

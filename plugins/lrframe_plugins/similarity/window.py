@@ -1,8 +1,13 @@
 """No matching at all."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from lrframe.plugin import Indices, Search, Similarity
+from lrframe.plugin import CardArray, Indices, Search, Similarity
+
+if TYPE_CHECKING:
+    from lrframe.cuda import Card
 
 
 class Window(Similarity):
@@ -17,3 +22,8 @@ class Window(Similarity):
         corners[np.arange(len(corners)), own] = corners[:, 0]
         corners[:, 0] = search.references
         return corners
+
+    def match_on_card(self, card: "Card", search: Search) -> CardArray:
+        from lrframe_plugins.similarity.on_card import whole_windows
+
+        return whole_windows(card, search)

@@ -1,7 +1,12 @@
 """The linear filter that would be best if the pilot were the truth."""
 
+from typing import TYPE_CHECKING
+
 from lrframe.linalg import ridge_filter
-from lrframe.plugin import Estimate, Groups, Solver, parameter
+from lrframe.plugin import Array, CardArray, Estimate, Groups, Solver, parameter
+
+if TYPE_CHECKING:
+    from lrframe.cuda import Card
 
 
 class Wiener(Solver):
@@ -14,4 +19,12 @@ class Wiener(Solver):
 
     def solve(self, groups: Groups) -> Estimate:
         assert groups.pilot is not None
-        return Estimate(*ridge_filter(groups.patches, groups.pilot, self.strength * max(groups.matrices.shape[1:])))
+        return Estimate(*ridge_filter(groups.patches, groups.pilot, self._ridge(*groups.matrices.shape[1:])))
+
+    def solve_on_card(self, card: "Card", patches: CardArray, pilot: CardArray | None) -> tuple[CardArray, Array]:
+        from lrframe.cuda import ridge_filter_on_card
+
+        return ridge_filter_on_card(card, patches, pilot, self._ridge(*patches.shape[:2]))
+
+    def _ridge(self, patches: int, voxels: int) -> float:
+        return self.strength * max(patches, voxels)

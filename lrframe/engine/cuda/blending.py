@@ -1,0 +1,128 @@
+"""One round of a stage on the card: match, gather, solve and blend."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lrframe.arrays import CardArray, Floats, Indices
+from lrframe.cuda import Card, card_kernel, own_indices
+from lrframe.engine.blending import Blender, Inputs
+from lrframe.engine.cuda.checks import check_finite, checked_estimate, checked_matches
+from lrframe.engine.cuda.images import add_scaled, blurred, spread_over_patches, zeros
+from lrframe.engine.cuda.patches import gather, mean_squares, scatter
+from lrframe.plugin import Search, box_offsets
+
+# The patches, their pilot, the Gram matrix, and at worst as much again in eigenvectors and in coefficients.
+_GROUP_COPIES = 5
+
+
+class Maps(NamedTuple):
+    """What a `Scene` knows beside its volumes, on the card."""
+
+    usable: CardArray | None
+    level: CardArray | None
+    guide: CardArray | None
+
+
+def bytes_per_group(blender: Blender) -> int:
+    """Return the most scratch memory that the built-in plugins take."""
+    sides = zip(blender.radius, blender.noisy.shape, strict=False)
+    candidates = math.prod(min(2 * reach + 1, length) for reach, length in sides)
+    return 4 * _GROUP_COPIES * blender.values_per_group + 16 * candidates
+
+
+class CardBlender:
+    """Does the work of a `Blender`, on as many groups at a time as fit in `scratch_bytes`."""
+
+    def __init__(self, blender: Blender, card: Card, maps: Maps, scratch_bytes: int) -> None:
+        self._blender, self._card, self._maps, self._stage = blender, card, maps, blender.stage
+        self._shape = shape = blender.noisy.shape[:-1]
+        self._size, self._batch_length = math.prod(shape), max(1, scratch_bytes // bytes_per_group(blender))
+        self._patch_offsets = box_offsets(blender.patch, shape)
+        self._series_offsets = np.add.outer(self._patch_offsets, np.arange(blender.channels) * self._size).ravel()
+        self._references = np.ravel_multi_index(np.ix_(*blender.places), shape).ravel()
+        self._wanted = self._touching_data()
+
+    def blend(self, noisy: CardArray, estimate: CardArray, *, is_first: bool) -> Floats:
+        """Improve `estimate`, which starts as a copy of `noisy`. Return the ranks, averaged over the volumes."""
+        ranks, selections = np.zeros(len(self._references), np.float32), self._blender.selections
+        for volumes in selections:
+            part = slice(volumes.start * self._size, volumes.stop * self._size)
+            with self._card.scratch():
+                ranks[self._wanted] += self._blend_volumes(noisy[part], estimate[part], is_first) / len(selections)
+        return ranks.reshape([len(along_axis) for along_axis in self._blender.places])
+
+    def _blend_volumes(self, noisy: CardArray, estimate: CardArray, is_first: bool) -> Floats:
+        card, blender, references = self._card, self._blender, self._references[self._wanted]
+        search = Search(
+            self._guide(estimate, is_first).reshape(*self._shape), references, blender.patch, blender.radius
+        )
+        inputs = self._inputs(noisy, None if is_first else estimate, references)
+        sums, corner_weights = zeros(card, noisy.size), zeros(card, self._size)
+        ranks, batches = [], -(-len(references) // self._batch_length)
+        for batch in np.array_split(np.arange(len(references)), batches):
+            part = dataclasses.replace(search, references=references[batch])
+            with card.scratch():
+                ranks.append(self._add_groups(part, inputs._replace(levels=inputs.levels[batch]), sums, corner_weights))
+        check_finite(card, self._stage.solver, sums)
+        weights = spread_over_patches(card, corner_weights, self._shape, blender.tapers)
+        _finish[sums.size](sums, weights, 1.0 if is_first else float(self._stage.mix), estimate)
+        return np.concatenate(ranks)
+
+    def _add_groups(self, search: Search, inputs: Inputs, sums: CardArray, corner_weights: CardArray) -> Floats:
+        """Add one batch to the sums, and return its ranks."""
+        card, stage, (source, pilot, levels) = self._card, self._stage, inputs
+        corners = checked_matches(card, stage.similarity, search)
+        offsets, scales = card.put(self._series_offsets), card.put(np.reciprocal(levels))
+        pilots = None if pilot is None else gather(card, pilot, corners, offsets, scales)
+        patches, ranks = checked_estimate(card, stage.solver, gather(card, source, corners, offsets, scales), pilots)
+        if stage.blend == "reference":
+            corners = corners[:1]
+        factors = self._blender.long_taper.ravel(), self._blender.group_weights(ranks), levels
+        scatter[corners.size](patches, corners, offsets, *map(card.put, factors), sums, corner_weights)
+        return ranks
+
+    def _touching_data(self) -> Indices:
+        if self._maps.usable is None:
+            return np.arange(len(self._references))
+        corners, box = self._blender.covered_boxes(self._blender.noisy[..., 0], self._references)
+        return np.flatnonzero(mean_squares(self._card, self._maps.usable, corners, box_offsets(box, self._shape)))
+
+    def _guide(self, best: CardArray, is_first: bool) -> CardArray:
+        if self._maps.guide is not None:
+            return self._maps.guide
+        guide = best[: self._size]
+        if self._blender.first_component is not None:
+            guide = zeros(self._card, self._size)
+            for index, share in enumerate(self._blender.first_component):
+                add_scaled(guide, best[index * self._size : (index + 1) * self._size], share, guide)
+        return self._blurred(guide) if is_first else guide
+
+    def _inputs(self, noisy: CardArray, pilot: CardArray | None, references: Indices) -> Inputs:
+        card, stage = self._card, self._stage
+        variances = np.ones(len(references), np.float32)
+        if self._maps.level is not None:
+            variances = mean_squares(card, self._maps.level, references, self._patch_offsets)
+        if pilot is None:
+            return Inputs(noisy, self._blurred(noisy) if stage.solver.needs_pilot else None, np.sqrt(variances))
+        source, taken_out = noisy, np.zeros_like(variances)
+        if share := 1 - stage.feedback:
+            residual = add_scaled(noisy, pilot, -1, card.empty(noisy.size))
+            taken_out = mean_squares(card, residual, references, self._series_offsets) * np.float32(share**2)
+            source = add_scaled(noisy, residual, -share, residual)
+        levels = self._blender.levels_left(variances, taken_out)
+        return Inputs(source, pilot if stage.solver.needs_pilot else None, levels)
+
+    def _blurred(self, volumes: CardArray) -> CardArray:
+        return blurred(self._card, volumes, self._shape, self._blender.blur_widths)
+
+
+@card_kernel
+def _finish(sums: CardArray, weights: CardArray, mix: float, estimate: CardArray) -> None:
+    """Move each voxel that a patch has reached towards its weighted mean."""
+    for voxel in own_indices(len(sums)):
+        weight = weights[voxel % len(weights)]
+        if weight > 0.0:
+            estimate[voxel] += mix * (sums[voxel] / weight - estimate[voxel])

@@ -1,0 +1,65 @@
+"""Run all the stages on the card. The image goes there once, and comes back once."""
+
+import math
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from lrframe.arrays import Floats
+from lrframe.cuda import Card
+from lrframe.cuda.card import free_bytes
+from lrframe.engine.blending import Blender
+from lrframe.engine.cuda.blending import CardBlender, Maps, bytes_per_group
+from lrframe.engine.cuda.images import add_scaled, blurred
+from lrframe.engine.grid import Grid
+from lrframe.engine.scene import Scene
+from lrframe.engine.stage import RESTORE_WIDTH
+from lrframe.errors import InputError
+
+# Room for tens of thousands of groups. A card needs about as many threads to be kept busy.
+_MOST_SCRATCH = 2**33
+_SHARE_OF_FREE_MEMORY = 0.8
+# The noisy image, the estimate and three to work in; and as single volumes the maps, the guide and the weights.
+_IMAGE_COPIES, _VOLUME_COPIES = 5, 8
+# Each run sizes itself by the memory that is free, so the scans of a batch take turns.
+_turn = threading.Lock()
+
+
+def run_on_card(scene: Scene, blenders: list[Blender], grid: Grid, progress: Callable[[float], None]) -> Floats:
+    """Denoise the scene's volumes in place, and return the last stage's ranks."""
+    with _turn:
+        image_bytes = _IMAGE_COPIES * scene.volumes.nbytes + _VOLUME_COPIES * scene.volumes[0].nbytes
+        scratch_bytes = _scratch_bytes(blenders, image_bytes)
+        card, flat = Card(image_bytes + scratch_bytes), scene.volumes.reshape(-1)
+        noisy, known = card.put(flat), (scene.usable, scene.level, scene.guide)
+        estimate = add_scaled(noisy, noisy, 0, card.empty(flat.size))
+        maps = Maps(*(None if one is None else card.put(np.asarray(one, np.float32).ravel()) for one in known))
+
+        def put_back(share: float, width: float) -> None:
+            with card.scratch():
+                removed = add_scaled(noisy, estimate, -1, card.empty(flat.size))
+                smooth = blurred(card, removed, scene.volumes.shape[1:], width * grid.blur_shape)
+                add_scaled(estimate, smooth, share, estimate)
+
+        rounds = [blender for blender in blenders for _ in range(blender.stage.iterations)]
+        for done, blender in enumerate(rounds):
+            ranks = CardBlender(blender, card, maps, scratch_bytes).blend(noisy, estimate, is_first=not done)
+            if blender.stage.restore:
+                put_back(blender.stage.restore, RESTORE_WIDTH)
+            progress((done + 1) / len(rounds))
+        if scene.quiet_scale:
+            put_back(1.0, scene.quiet_scale)
+        estimate.copy_to_host(flat)
+    return ranks
+
+
+def _scratch_bytes(blenders: list[Blender], image_bytes: int) -> int:
+    available, least = _SHARE_OF_FREE_MEMORY * free_bytes(), max(map(bytes_per_group, blenders))
+    if image_bytes + least > available:
+        raise InputError(
+            f"denoising needs {(image_bytes + least) / 1e9:.2g} GB on the card, which can spare "
+            f"{available / 1e9:.2g} GB; free some of its memory, or use --device cpu"
+        )
+    for_every_group = max(bytes_per_group(one) * math.prod(map(len, one.places)) for one in blenders)
+    return int(min(for_every_group, _MOST_SCRATCH, available - image_bytes))
