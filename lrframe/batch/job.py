@@ -55,12 +55,12 @@ class Job(Settings):
             changes |= _flattened(as_table(document.pop("noise", {})), "noise.")
             job = cls().replace(**document | {"set": changes})
         places = {
-            key: str(path.parent / Path(value).expanduser())
+            key: str(path.parent / Path(value.replace("\\", "/")).expanduser())
             for key in ("input", "output")
             if (value := getattr(job, key))
         }
         if isinstance(job.pipeline, str) and job.pipeline not in installed().names(PIPELINE):
-            beside = path.parent / job.pipeline
+            beside = path.parent / job.pipeline.replace("\\", "/")
             places["pipeline"] = str(beside if beside.exists() else locate(job.pipeline, installed()))
         return job.replace(**places)
 

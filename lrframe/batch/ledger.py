@@ -86,11 +86,15 @@ class Ledger:
         return None
 
     def foreign_output(self, scan: Scan) -> str | None:
-        """Return the name of a file that is in the scan's way, and that no batch wrote."""
-        return next(
-            (name for name in self._files(scan) if name not in self._owned and os.path.lexists(self._folder / name)),
-            None,
-        )
+        """Return the name of a file that is in the scan's way, and that no batch wrote as it now is."""
+        sizes = self._entries.get(scan.name, {}).get("sizes", {})
+        for name in (name for name in self._files(scan) if os.path.lexists(self._folder / name)):
+            path = self._folder / name
+            # An emptied file, or a series that has lost some files, is missing rather than someone's work.
+            is_changed = name in sizes and path.is_file() and _size(path) not in (0, sizes[name])
+            if is_changed or name not in self._owned:
+                return name
+        return None
 
     def begin(self, scan: Scan) -> None:
         self._add(self._pending[scan.name] | {"claims": self._files(scan)})

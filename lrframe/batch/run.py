@@ -64,8 +64,10 @@ def run_batch(
             progress(len(rows) / len(scans))
 
     def to_run() -> Iterator[Scan]:
+        owners: dict[str, str] = {}
         for scan in scans:
-            row = _without_work(scan, ledger, overwrite) or (Row(scan.name, TO_DO, scan.output) if dry_run else None)
+            row = _clash(scan, job, owners) or _without_work(scan, ledger, overwrite)
+            row = row or (Row(scan.name, TO_DO, scan.output) if dry_run else None)
             if row:
                 settle(row)
             else:
@@ -96,6 +98,13 @@ def run_batch(
     return cohort
 
 
+def _clash(scan: Scan, job: Job, owners: dict[str, str]) -> Row | None:
+    for name in () if scan.skipped else scan.outputs(job).values():
+        if (owner := owners.setdefault(name, scan.name)) != scan.name:
+            return Row(scan.name, FAILED, note=f"{name} would also be written for {owner}; rename one of them")
+    return None
+
+
 def _without_work(scan: Scan, ledger: Ledger, overwrite: bool) -> Row | None:
     """Return the row of a scan that needs no denoising, or cannot have it."""
     if scan.skipped:
@@ -107,7 +116,9 @@ def _without_work(scan: Scan, ledger: Ledger, overwrite: bool) -> Row | None:
         return Row(scan.name, FAILED, note=f"{Path(error.filename).name} cannot be read: {error.strerror}")
     if not overwrite and (name := ledger.foreign_output(scan)):
         return Row(
-            scan.name, FAILED, note=f"{name} already exists, and no batch wrote it; move it, or pass --overwrite"
+            scan.name,
+            FAILED,
+            note=f"{name} already exists, and no batch wrote it as it is; move it, or pass --overwrite",
         )
     return None
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lrframe.batch import bids
+from lrframe.batch.cohort import TABLE
 from lrframe.batch.job import EXTRAS, Job
 from lrframe.io.names import MODULES, files_under, known_suffix, split_name
 from lrframe.io.sidecars import SIDECAR_SUFFIXES
 
 _LABEL_WORDS = re.compile(
-    r"(brain|deface)?masks?|(a|d|prob)?seg(mentations?)?|aparc|labels?|labelmap|parcellation|atlas"
+    r"[a-z]*masks?|(a|d|prob)?seg(mentations?)?|(a|wm)parc|rois?|labels?|labelmap|parcellation|atlas"
 )
 _NEVER_DICOM = (*SIDECAR_SUFFIXES, ".toml", ".tsv", ".txt", ".csv", ".html", ".pdf")
 
@@ -53,7 +54,9 @@ class Scan:
 
 def find_scans(job: Job) -> list[Scan]:
     root, target = Path(job.input), Path(job.output)
-    paths = [path for path in files_under(root) if not path.is_relative_to(target)]
+    paths = list(files_under(root))
+    outputs = {target} | {path.parent for path in paths if path.name == TABLE and path.parent != root}
+    paths = [path for path in paths if outputs.isdisjoint(path.parents)]
     if is_bids := bids.is_dataset(root):
         paths = [path for path in paths if path.relative_to(root).parts[0].startswith("sub-")]
     scans, present, inherited = [], set(paths), bids.Inheritance(root)

@@ -45,10 +45,11 @@ def decompress(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a compressed image out again, with its header and its data type."""
+    from lrframe.io.files import exact_type
     from lrframe.outputs import Outputs
 
     image = lrframe.decompress(source)
-    dtype = image.source.dtype if image.source else None
+    dtype = exact_type(image, target, as_stored=True)
     Outputs(target, dtype=dtype, overwrite=overwrite).check([image], [source])
     lrframe.save(image, target, dtype=dtype, overwrite=overwrite)
     say(f"Wrote {target}.")
@@ -69,13 +70,15 @@ def complete(
     quiet: options.Quiet = False,
 ) -> None:
     """Fill NaN or masked voxels by low rank, and report the error on known voxels that were held out."""
+    from lrframe.io.files import exact_type
     from lrframe.outputs import Outputs
 
     log_to_terminal(quiet)
     image = lrframe.load(source, series=series)
-    Outputs(target, dtype=dtype, overwrite=overwrite).check([image], filter(None, [source, mask]))
+    stored = dtype or exact_type(image, target)
+    Outputs(target, dtype=stored, overwrite=overwrite).check([image], filter(None, [source, mask]))
     with progress_bar(quiet, "Completing") as progress:
         done = lrframe.complete(image, mask=mask, method=method, axes=axes, workers=workers, progress=progress)
-    lrframe.save(done.image, target, dtype=dtype, overwrite=overwrite)
+    lrframe.save(done.image, target, dtype=stored, overwrite=overwrite)
     if not quiet:
         say(f"{done}. Wrote {target}.")

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
+from lrframe.completion.gaps import has_empty_slice, held_out
 from lrframe.engine import Grid, Progress, Scene, Stage, run_stages
 from lrframe.engine.fill import extend_smoothly
+from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.pipeline import Pipeline
 from lrframe.tensor.algebra import mode_product, squared_norm
 from lrframe.tensor.subspaces import leading
 from lrframe.threads import Workers
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.02, 50_000
 _GLOBAL_ROUNDS, _GLOBAL_FALL = 60, 0.82
 _LOCAL_ROUNDS, _LOCAL_START, _LOCAL_END = 16, 2.0, 0.25
 _PATIENCE = 3
@@ -41,15 +42,16 @@ class Problem:
         )
         self._series_shape = image.series_shape
         if values.dtype.kind == "c":
-            values, gaps, self._series_shape = (
-                np.concatenate([values.real, values.imag]),
-                np.concatenate([gaps] * 2),
-                (2, *image.series_shape),
-            )
+            values, gaps = np.concatenate([values.real, values.imag]), np.concatenate([gaps] * 2)
+            self._series_shape = (2, *image.series_shape)
         self.unit = float(np.abs(values, dtype=float).max()) or 1.0
         self._values = np.ascontiguousarray(self._grid.view(values / self.unit), np.float32)
         self._known = np.ascontiguousarray(self._grid.view(~gaps))
-        self._held = _held_out(self._known)
+        if len(empty := np.flatnonzero(~self._known.reshape(len(values), -1).any(axis=1))):
+            raise InputError(
+                f"volume {empty[0]}, counting from 0, has no known value, so low rank cannot tell what it held"
+            )
+        self._held = held_out(self._known)
         self.truth = self._values.ravel()[self._held]
         self._seen = self._known.copy()
         self._seen.ravel()[self._held] = False
@@ -58,18 +60,21 @@ class Problem:
         values = self._grid.empty(len(volumes), np.float64)
         self._grid.view(values)[...] = volumes
         values *= self.unit
+        if self._values.min() >= 0:
+            np.maximum(values, 0, out=values)
         if self._image.data.dtype.kind == "c":
             values = values[: len(values) // 2] + 1j * values[len(values) // 2 :]
         return values.reshape(self._image.series_shape + self._image.spatial_shape)
 
     def _error(self, volumes: Floats) -> float:
-        return (
-            math.sqrt(squared_norm(volumes.ravel()[self._held] - self.truth) / len(self.truth))
-            if len(self.truth)
-            else math.nan
-        )
+        errors = volumes.ravel()[self._held] - self.truth
+        return math.sqrt(squared_norm(errors) / len(errors)) if len(errors) else math.nan
 
     def solve(self, method: str) -> tuple[str, Floats, float]:
+        if has_empty_slice(self._known):
+            if method == "global":
+                raise InputError("a whole slice is missing, which global low rank cannot fill; use --method local")
+            method = "local"
         start = self._values.copy()
         for volume, seen in zip(start, self._seen, strict=True):
             extend_smoothly(volume, seen, max(volume.shape))
@@ -141,13 +146,3 @@ class Problem:
         work *= np.float32(level)
         np.copyto(work, self._values, where=self._seen)
         return work
-
-
-def _held_out(known: Mask) -> Array:
-    """Return flat indices of known values to hide: the gaps' own pattern, moved, if that is not too many."""
-    most = min(_MOST_HELD_OUT, math.ceil(_HELD_OUT_SHARE * np.count_nonzero(known)) - 1)
-    moved = np.roll(~known, [length // 3 for length in known.shape], range(known.ndim)) & known
-    if 0 < np.count_nonzero(moved) <= 2 * most:
-        return np.flatnonzero(moved)
-    places = np.unique(np.random.default_rng(0).integers(known.size, size=round(most / known.mean())))
-    return places[known.ravel()[places]]

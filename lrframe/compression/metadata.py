@@ -16,13 +16,20 @@ from lrframe.io.pictures import PictureDetails, details_of
 from lrframe.io.sidecars import MAX_BYTES, SIDECAR_SUFFIXES, without_identifiers
 from lrframe.io.storage import to_physical
 
+_LARGEST_EXACT = 2**53
+
 
 def stored_form(image: Image) -> tuple[np.dtype, float, float]:
     """Return the type, slope and intercept with which the image's file held its values, if they still are so."""
     values, source, header = image.data, image.source, nifti.header_of(image)
     slope, intercept = (1.0, 0.0) if header is None else nifti.scaling_of(header)
-    dtype = np.dtype((values.dtype if source is None or source.is_dicom else source.dtype).name)
-    if dtype.kind in "iu" and dtype.itemsize <= 4 and values.dtype.kind != "c":
+    dtype = np.dtype((values.dtype if source is None else source.dtype).name)
+    if source and source.is_dicom:
+        # The intercept is applied already, and may have taken the values out of the file's type.
+        dtype = np.dtype(np.int16 if values.min() < 0 else np.uint16 if dtype.itemsize > 1 else np.uint8)
+    if dtype.kind in "iu" and values.dtype.kind != "c":
+        if dtype.itemsize > 4 and np.abs(values, dtype=float).max() >= _LARGEST_EXACT:
+            raise InputError("holds integers of over 53 bits, for which no bound can be kept")
         with np.errstate(invalid="ignore"):
             stored = np.rint(
                 values if (slope, intercept) == (1, 0) else (values - np.float64(intercept)) / slope

@@ -11,7 +11,8 @@ from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_image
 from lrframe.io.atomic import check_writable, written_together
-from lrframe.io.names import known_suffix
+from lrframe.io.names import DICOM_SUFFIXES, known_suffix
+from lrframe.io.sidecars import SIDECAR_SUFFIXES
 from lrframe.limits import require_memory
 
 
@@ -37,8 +38,8 @@ class Compressed:
 
 
 def check_target(path: Path, overwrite: bool) -> None:
-    if suffix := known_suffix(path):
-        raise InputError(f"{path}: a compressed file is no {suffix} file; end its name in .lrz")
+    if known_suffix(path) or path.suffix.lower() in (*SIDECAR_SUFFIXES, *DICOM_SUFFIXES):
+        raise InputError(f"{path}: a compressed file is no {path.suffix} file; end its name in .lrz")
     check_writable(path, overwrite)
 
 
@@ -64,8 +65,10 @@ def compress(
     """
     if [error, max_error, ratio].count(None) != 2:
         raise InputError("give one of --error, --max-error and --ratio")
-    if not (0 <= (error or 0) < 1 and 0 <= (max_error or 0) < math.inf and (ratio is None or 0 < ratio < math.inf)):
-        raise InputError("the error should be from 0 to under 1, the largest error at least 0, and the ratio positive")
+    if not (0 <= (error or 0) < 1 and 0 <= (max_error or 0) < math.inf and (ratio is None or 1 <= ratio < math.inf)):
+        raise InputError(
+            "the error should be from 0 to under 1, the largest error at least 0, and the ratio at least 1"
+        )
     image = as_image(image, None, None)
     require_memory(2.0 * WORKING_BYTES * image.data.size, "compressing")
     encoder, size = Encoder(image), _file_size(image)

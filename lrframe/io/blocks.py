@@ -18,7 +18,9 @@ def read_blocks(path: Path, size: float) -> tuple[int, Iterator[Array]]:
     """Return the slowest axis of a .npy or NIfTI file, and its physical values in blocks along that axis."""
     with located(path):
         kind, scaling = MODULES.get(known_suffix(path) or ""), (1.0, 0.0)
-        if kind not in ("npy", "nifti") or not path.is_file():
+        if not path.is_file():
+            raise InputError("no such file")
+        if kind not in ("npy", "nifti"):
             raise InputError("is not a .npy or NIfTI file")
         if kind == "npy":
             # The map is only asked for its header, so none of its pages count as memory.

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.io import single
 from lrframe.io.atomic import check_folder_writable, check_writable, written_together
-from lrframe.io.names import DICOM_SUFFIXES, is_dicom_source, is_dicom_target, record_path
+from lrframe.io.names import DICOM_SUFFIXES, MODULES, is_dicom_source, is_dicom_target, known_suffix, record_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -139,6 +140,20 @@ def check_output(
         check_target(images, path, overwrite)
         if with_record:
             check_writable(record_path(path), overwrite or not path.exists())
+
+
+def exact_type(image: Image, path: Path, *, as_stored: bool = False) -> np.dtype | None:
+    """Return a type in which the file holds the values exactly, or None if the format sets its own.
+
+    `as_stored` prefers the source's type, unless that needs a slope and the format has none.
+    """
+    # Imported here because nibabel is slow to load.
+    from lrframe.io import nifti
+
+    kind, header = MODULES.get(known_suffix(path) or ""), nifti.header_of(image)
+    if as_stored and image.source and (kind == "nifti" or header is None or nifti.scaling_of(header) == (1, 0)):
+        return image.source.dtype
+    return None if kind in (None, "png") else image.data.dtype
 
 
 def _as_images(image: Image | Sequence[Image], like: Image | PathLike | None) -> list[Image]:

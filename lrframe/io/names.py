@@ -23,6 +23,8 @@ def known_suffix(path: Path) -> str | None:
 
 def split_name(path: Path) -> tuple[str, str]:
     if (suffix := known_suffix(path)) is None:
+        if path.suffix.lower() == ".lrz":
+            raise InputError("is a compressed file; use lrframe decompress, or lrframe compress to write one")
         raise InputError(f"unknown file type; the name should end in one of {', '.join(MODULES)} or .dcm")
     return path.name[: -len(suffix)], suffix
 
@@ -54,7 +56,10 @@ def is_dicom_target(path: Path) -> bool:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """Yield the ordinary files in a tree, in order. Hidden files and folders are left out."""
+    """Yield the ordinary files in a tree, in order. Hidden files and folders are left out.
+
+    A broken link with an image's name, as DataLad leaves until a file is fetched, is yielded so that it is missed.
+    """
     seen = set()
     for root, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
         # A link may lead back into the tree.
@@ -63,7 +68,7 @@ def files_under(folder: Path) -> Iterator[Path]:
             name for name in folders if not name.startswith(".") and os.path.realpath(Path(root, name)) not in seen
         )
         paths = (Path(root, name) for name in sorted(names) if not name.startswith("."))
-        yield from filter(Path.is_file, paths)
+        yield from (path for path in paths if path.is_file() or (known_suffix(path) and not path.exists()))
 
 
 def _refuse(error: OSError) -> None:

@@ -1,5 +1,6 @@
 """The .json, .bval and .bvec files that travel with a scan."""
 
+import functools
 import json
 import logging
 import re
@@ -49,6 +50,8 @@ def modality_of(sidecars: dict[str, bytes]) -> str | None:
     return modality.upper() if isinstance(modality, str) else None
 
 
+# Outputs are planned several times, and the user is told once.
+@functools.lru_cache(maxsize=1)
 def without_identifiers(content: bytes) -> bytes:
     """Return a JSON sidecar as it is or, if it identifies the patient, without the keys that do."""
     dropped: set[str] = set()

@@ -16,6 +16,7 @@ from lrframe.threads import Workers
 _log = logging.getLogger(__name__)
 _SLAB_VALUES, _CACHE_LINE = 2**20, 64
 _TYPES = ["float32", "float64", "complex64", "complex128", "uint8", "int8", "uint16", "int16", "uint32", "int32"]
+_TYPES += ["uint64", "int64"]
 
 
 def check_fits(shape: Shape, dtype: np.dtype) -> None:

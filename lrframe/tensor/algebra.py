@@ -28,14 +28,20 @@ def as_tensor(tensor: Array, *, precise: bool = False) -> Array:
     return tensor
 
 
+def _checked_mode(mode: int, order: int) -> int:
+    if not -order <= mode < order:
+        raise InputError(f"there is no mode {mode}: the tensor has {order}, counted from 0")
+    return mode % order
+
+
 def unfold(tensor: Array, mode: int) -> Array:
     """Return the matrix whose columns are the fibres along `mode`, with the last of the other modes running fastest."""
-    return linalg.unfold(tensor[None], mode % tensor.ndim)[0]
+    return linalg.unfold(tensor[None], _checked_mode(mode, tensor.ndim))[0]
 
 
 def fold(matrix: Array, mode: int, shape: Shape) -> Array:
     """Undo `unfold`."""
-    others = [length for axis, length in enumerate(shape) if axis != mode % len(shape)]
+    others = [length for axis, length in enumerate(shape) if axis != _checked_mode(mode, len(shape))]
     return np.moveaxis(matrix.reshape(shape[mode], *others), 0, mode)
 
 
@@ -50,7 +56,9 @@ def _row_chunks(stack: Array) -> list[slice]:
 
 def mode_product(tensor: Array, matrix: Array, mode: int) -> Array:
     """Multiply each fibre along `mode` by a (new length, old length) matrix."""
-    mode %= tensor.ndim
+    mode = _checked_mode(mode, tensor.ndim)
+    # Integer products would wrap around.
+    matrix = matrix.astype(float) if np.result_type(tensor, matrix).kind in "biu" else matrix
     if matrix.ndim != 2 or matrix.shape[1] != tensor.shape[mode]:
         raise InputError(f"a matrix of shape {matrix.shape} does not fit mode {mode} of shape {tensor.shape}")
     stack, shape = _around(tensor, mode), (*tensor.shape[:mode], len(matrix), *tensor.shape[mode + 1 :])
@@ -104,7 +112,7 @@ def semi_tensor_product(left: Array, right: Array) -> Array:
 
     It is the matrix product when n = p.
     """
-    left, right = np.asarray(left), np.asarray(right)
+    left, right = as_tensor(left), as_tensor(right)
     if left.ndim != 2 or right.ndim != 2:
         raise InputError(f"the semi-tensor product takes two matrices, not shapes {left.shape} and {right.shape}")
     common = math.lcm(left.shape[1], len(right))
@@ -131,7 +139,7 @@ def fuse(*tensors: Array, shared: int = 0) -> Array:
     common = tuple(np.max([np.shape(tensor)[:shared] for tensor in tensors], axis=0).astype(int).tolist())
     own = [length for tensor in tensors for length in np.shape(tensor)[shared:]]
     require_memory(8.0 * math.prod([*common, *own]), "the fused tensor")
-    flat = [padded(np.asarray(tensor), common).reshape(*common, -1) for tensor in tensors]
+    flat = [padded(as_tensor(tensor), common).reshape(*common, -1) for tensor in tensors]
     joined = functools.reduce(lambda one, two: (one[..., :, None] * two[..., None, :]).reshape(*common, -1), flat)
     return joined.reshape(*common, *own)
 

@@ -33,7 +33,8 @@ def checked_ranks(ranks: Ranks, error: float | None, limits: Shape) -> list[int 
         rank is None or (isinstance(rank, numbers.Integral) and 1 <= rank <= limit)
         for rank, limit in zip(given, limits, strict=True)
     ):
-        raise InputError(f"ranks = {ranks}: should be {len(limits)} whole numbers, from 1 up to {limits}")
+        count = f"{len(limits)} whole numbers" if len(limits) != 1 else "a whole number"
+        raise InputError(f"ranks = {ranks}: should be {count}, from 1 up to {', '.join(map(str, limits))}")
     return [rank and int(rank) for rank in given]
 
 

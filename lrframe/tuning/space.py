@@ -169,7 +169,7 @@ def _spread(settings: type[Settings], name: str, given: tuple[float, ...] | None
         return choices
     ends = tuple(given or declared["search"])
     if len(ends) != 2 or not all(type(end) in (int, float) and np.isfinite(end) for end in ends) or ends[0] >= ends[1]:
-        raise InputError("a range is LOW:HIGH, with two numbers")
+        raise InputError("a range is LOW:HIGH, with two numbers and the lower first")
     low, high = ends
     is_whole = float not in kinds
     if is_whole and high - low < 2 * _LEVELS:

@@ -183,3 +183,21 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_images(cohort, tmp_path):
             assert process.poll() is None
         assert process.returncode == 0
     assert images(tmp_path) == expected
+
+
+def test_an_output_that_was_edited_is_safe(command, tmp_path):
+    write_cohort(tmp_path / "in", 1)
+    command("batch", "in", "out")
+    (tmp_path / "out/s00/t1.nii.gz").write_text("mine")
+    assert command("batch", "in", "out").exit_code == 1
+    assert (tmp_path / "out/s00/t1.nii.gz").read_text() == "mine"
+
+
+def test_broken_links_and_clashing_names_fail_and_earlier_outputs_are_no_inputs(command, tmp_path):
+    write_cohort(tmp_path / "in", 1)
+    command("batch", "in", "in/earlier")
+    write_scan(tmp_path / "in/s00/t1.nii")
+    (tmp_path / "in/unfetched.nii.gz").symlink_to("nowhere")
+    assert command("batch", "in", "out", "--report").exit_code == 1
+    statuses = {name: row["status"] for name, row in table(tmp_path / "out").items()}
+    assert statuses == {"s00/t1.nii": "done", "s00/t1.nii.gz": "failed", "unfetched.nii.gz": "failed"}

@@ -58,3 +58,29 @@ def test_the_command_fills_and_reports(command):
 def test_an_image_with_nothing_known_is_refused():
     with pytest.raises(lrframe.InputError, match="every value is missing"):
         lrframe.complete(np.ones((9, 9)), mask=np.ones((9, 9)))
+
+
+@pytest.mark.parametrize("gap", [np.s_[:, :, 12], np.s_[:, :, 1::2], np.s_[20:27, 20:27, 8:15], np.s_[1:, :, 12]])
+def test_slices_and_holes_are_filled_and_their_error_is_not_understated(gap):
+    brain = lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data[60:108, 80:128, 70:95].astype(np.float32)
+    missing = np.zeros(brain.shape, bool)
+    missing[gap] = True
+    done = lrframe.complete(brain, mask=missing)
+    error = rms((done.data - brain)[missing])
+    assert error < min(0.1 * brain.mean(), 3 * done.rms_error)
+
+
+def test_what_low_rank_cannot_know_is_refused():
+    series = np.ones((12, 12, 12, 5))
+    series[..., 3] = np.nan
+    with pytest.raises(lrframe.InputError, match="volume 3"):
+        lrframe.complete(series)
+    with pytest.raises(lrframe.InputError, match="whole slice"):
+        lrframe.complete(series[0], method="global")
+
+
+def test_the_file_keeps_known_values_in_double_precision(command):
+    values = np.where(gaps((20, 20), 0.1), np.nan, np.add.outer(np.arange(20), np.arange(20)) / 7)
+    np.save("in.npy", values)
+    command("complete", "in.npy", "out.npy")
+    assert np.array_equal(np.load("out.npy")[np.isfinite(values)], values[np.isfinite(values)])

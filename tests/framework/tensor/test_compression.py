@@ -123,3 +123,22 @@ def test_bad_requests_write_nothing(command, tmp_path, words, message):
     result = command("compress", "in.nii", *words)
     assert (result.exit_code, [path.name for path in tmp_path.iterdir()]) == (2, ["in.nii"])
     assert message in result.output
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.tif", "out.nii"])
+@pytest.mark.parametrize(("dtype", "slope"), [(np.int16, 0.001), (np.int64, 1)])
+def test_lossless_is_lossless_in_every_format(command, name, dtype, slope):
+    image = nibabel.Nifti1Image(noisy_head().astype(dtype), np.eye(4), dtype=dtype)
+    image.header.set_slope_inter(slope, 0)
+    image.to_filename("in.nii")
+    command("compress", "in.nii", "a.lrz", "--max-error", 0)
+    assert command("decompress", "a.lrz", name).exit_code == 0
+    assert np.array_equal(lrframe.load(name).data, lrframe.load("in.nii").data)
+    assert name != "out.nii" or nibabel.load(name).get_data_dtype() == dtype
+
+
+def test_dicom_is_compressed_as_whole_numbers():
+    image = lrframe.load(next(data_file("dicom").rglob("cr_monochrome1.dcm")))
+    content = lrframe.compress(image, max_error=0).content
+    assert np.array_equal(lrframe.decompress(content).data, image.data)
+    assert len(content) < 1.05 * len(lrframe.compress(image.data.astype(np.int32), max_error=0).content)

@@ -159,3 +159,9 @@ def test_denoising_imports_none_of_this():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "lrframe.denoising" in loaded
     assert not {"sklearn", "lrframe.tensor", "lrframe.compression", "matplotlib", "jinja2"} & set(loaded)
+
+
+def test_integers_do_not_wrap_and_neither_do_modes():
+    assert (tensor.mode_product(np.full((3, 3), 200, np.uint8), np.ones((1, 3), np.uint8), 0) == 600).all()
+    with pytest.raises(InputError, match="no mode 3"):
+        tensor.unfold(np.ones((2, 2, 2)), 3)
