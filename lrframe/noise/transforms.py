@@ -93,7 +93,9 @@ class Speckle(LogSpeckle):
         estimate, share = np.exp(expected), ndimage.gaussian_filter(usable.astype(np.float32), _MEAN_WIDTH)
         for _ in range(_MEAN_ROUNDS):
             estimate *= ndimage.gaussian_filter(np.where(usable, noisy / estimate, 0), _MEAN_WIDTH) / share
-        return estimate
+        # Ratios fall a little short in bright regions with blurred edges.
+        wanted, found = (np.sum(values, where=usable, dtype=float) for values in (noisy, estimate))
+        return estimate * np.float32(wanted / found)
 
     def spread(self, signal: Floats) -> Array:
         return self.sigma * signal

@@ -119,7 +119,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypa
         raise OSError(28, "No space left on device")
 
     (tmp_path / "out.npy").write_bytes(b"old")
-    monkeypatch.setattr(np, "save", fill_the_disk)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fill_the_disk)
     with pytest.raises(lrframe.InputError, match=r"out\.npy.*No space"):
         lrframe.save(lrframe.Image(np.ones((3, 3)), record="x"), tmp_path / "out.npy", overwrite=True)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"out.npy": b"old"}
