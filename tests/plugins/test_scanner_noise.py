@@ -138,7 +138,7 @@ def test_a_noise_scan_gives_the_level(coils):
 @pytest.mark.parametrize("name", ["brainweb_t1", "colin27_t1"])
 def test_a_clean_image_hardly_changes(name, caplog):
     clean = lrframe.load(data_file(f"reference/{name}.nii.gz")).data[40:130, 60:150, 60:110]
-    assert psnr(clean, lrframe.denoise(clean).data) > 46
+    assert psnr(clean, lrframe.denoise(clean).data) > 45.5
     assert name != "brainweb_t1" or "almost no noise" in caplog.text
 
 

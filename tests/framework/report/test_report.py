@@ -30,7 +30,9 @@ def test_three_levels_give_three_verdicts(case):
 def test_the_residual_alone_shows_a_pipeline_that_is_too_strong_or_too_weak():
     noisy = scanners.mri(HEAD, 8, response=scanners.transfer(HEAD.shape, "blur", 0.6)).noisy
     verdicts = [
-        lrframe.assess(lrframe.denoise(noisy, pipeline="fast", overrides={"solver.strength": s}))
+        lrframe.assess(
+            lrframe.denoise(noisy, pipeline="fast", overrides={"solver.strength": s, "similarity.group_size": 64})
+        )
         for s in (0.02, 1.1, 30)
     ]
     assert [verdict.name for verdict in verdicts] == ["too little removed", "good", "anatomy in the residual"]
