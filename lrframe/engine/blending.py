@@ -20,7 +20,7 @@ from lrframe.parts import Window
 from lrframe.plugin import Groups, Search, Similarity
 from lrframe.threads import Workers
 
-_BATCH_VALUES = 2**19
+_BATCH_VALUES = 2**18
 _BATCH_MULTIPLE = 32
 _LEAST_NOISE_LEFT = 0.02
 # Copies of a tile, and of a batch, that a thread may hold, with the results that wait to be added.

@@ -1,13 +1,16 @@
 """Cut the grid of reference patches into tiles. Tiles depend on the image and the stage alone, never on the workers."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from lrframe.arrays import Indices, Shape
 
-_REFERENCES_PER_SIDE = {2: 24, 3: 8}
+# Large tiles waste less on their margins, and many tiles keep many threads busy.
+_REFERENCES_PER_SIDE = {2: (24, 32), 3: (8, 12)}
+_WANTED_TILES = 64
 _FLAT_TILE = (4, 12, 12)
 _LARGE_PLANE = 2**17
 
@@ -41,7 +44,8 @@ def reference_places(shape: Shape, patch: Shape, step: Shape) -> list[Indices]:
 
 def make_tiles(places: list[Indices], patch: Shape, radius: Shape, plane_size: int) -> list[Tile]:
     """Return the tiles row by row. A pass holds a row's planes in memory, so large planes get flatter tiles."""
-    per_side = [_REFERENCES_PER_SIDE[len(places)]] * len(places)
+    side = (math.prod(map(len, places)) / _WANTED_TILES) ** (1 / len(places))
+    per_side = [round(np.clip(side, *_REFERENCES_PER_SIDE[len(places)]))] * len(places)
     if plane_size > _LARGE_PLANE and len(places) == 3:
         per_side = list(_FLAT_TILE)
     spans = [_cut_axis(*along_axis) for along_axis in zip(places, patch, radius, per_side, strict=True)]
