@@ -53,7 +53,8 @@ class Cohort:
 
     def __str__(self) -> str:
         counts = Counter(row.status for row in self.rows) + Counter(flagged=sum(bool(row.flags) for row in self.rows))
-        return f"{len(self.rows)} scans: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."
+        listed = ", ".join(f"{count} {status}" for status, count in counts.items())
+        return f"{len(self.rows)} scan{'s' * (len(self.rows) != 1)}: {listed}."
 
     def with_flags(self) -> "Cohort":
         flags = {row.input: [row.verdict] if row.verdict not in ("", GOOD) else [] for row in self.rows}

@@ -108,23 +108,18 @@ class Encoder:
         step = 2 * math.floor(reach) + 1 if self._values.is_whole else 2 * reach * (1 - 1e-4)
         scale = max(reach, self._values.is_whole) / self._values.unit or 1e3
         analysis = analysed(self._volumes, self._grid, scale / 3, blocks)
-        outcomes: list[Outcome] = []
-        for share in _STEPS_PER_MAX_ERROR:
-            stored = self._decoded(model := analysis.model(share * scale))
-            header, sections = {}, {}
-            if step:
-                steps = np.clip(
-                    np.rint(np.nan_to_num(self._exact - stored, posinf=0, neginf=0) / step),
-                    -coder.LARGEST,
-                    coder.LARGEST,
-                )
-                stored = self._values.corrected(stored, steps, step)
-                header, sections = {"correction": step}, {"corrections": encode_corrections(steps)}
-            strays = self.deviations(stored) > bound * (1 if self._values.is_whole else _MARGIN)
-            strays = np.concatenate([strays] * (len(stored) // len(strays)))
-            np.copyto(stored, self._exact, where=strays)
-            outcomes = sorted(
-                [*outcomes, Outcome(self._packed(model, strays | self._is_special, header, sections), stored)],
-                key=lambda one: len(one.content),
-            )[:1]
-        return outcomes[0]
+        outcomes = (self._corrected(analysis.model(share * scale), step, bound) for share in _STEPS_PER_MAX_ERROR)
+        return min(outcomes, key=lambda outcome: len(outcome.content))
+
+    def _corrected(self, model: Model, step: float, bound: float) -> Outcome:
+        stored, header, sections = self._decoded(model), {}, {}
+        if step:
+            errors = np.nan_to_num(self._exact - stored, posinf=0, neginf=0)
+            steps = np.clip(np.rint(errors / step), -coder.LARGEST, coder.LARGEST)
+            stored = self._values.corrected(stored, steps, step)
+            header, sections = {"correction": step}, {"corrections": encode_corrections(steps)}
+        strays = self.deviations(stored) > bound * (1 if self._values.is_whole else _MARGIN)
+        # A complex voxel strays in both of its parts.
+        strays = np.concatenate([strays] * (len(stored) // len(strays)))
+        np.copyto(stored, self._exact, where=strays)
+        return Outcome(self._packed(model, strays | self._is_special, header, sections), stored)

@@ -43,9 +43,8 @@ def _trial_size(volumes: Array, rms_error: float, layout: tuple[tuple[int, ...],
     box = list(shape)
     while count * math.prod(box) > _TRIAL_VALUES and max(box) > _LEAST_TRIAL_SIDE:
         box[int(np.argmax(box))] = int(0.9 * max(box))
-    middle = volumes[
-        :, *(slice((length - side) // 2, (length + side) // 2) for length, side in zip(shape, box, strict=True))
-    ]
+    starts = np.subtract(shape, box) // 2
+    middle = volumes[:, *map(slice, starts, starts + box)]
     analysis = Analysis(middle, Blocking.near(middle.shape[1:], *layout))
     model = analysis.model(analysis.step_for(rms_error))
     # Near any working point, one bit on each coefficient that is kept halves the error.

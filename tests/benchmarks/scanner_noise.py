@@ -73,7 +73,7 @@ def ct():
         "scan",
         "error in HU: noisy / lrframe / peer at its best sigma",
         "edge gradient kept",
-        "edge width",
+        "edge width at 10 / -50 / 60 / 300 HU",
         "largest move of a mean",
     )
     for name, scan in {"inserts": inserts, "abdomen": abdomen}.items():
@@ -85,7 +85,8 @@ def ct():
             move = (
                 f"{max(abs((result - noisy)[region].mean()) for region in regions):.1f} HU" if scan is inserts else ""
             )
-            width = f"{edge_width(result, labels == 2) / edge_width(truth, labels == 2) - 1:+.1%}" if move else ""
+            discs = [labels == label for label in (2, 3, 5, 4) if scan is inserts]
+            width = joined([edge_width(result, disc) / edge_width(truth, disc) - 1 for disc in discs], "+.0%")
             errors = joined([rms(noisy - truth), rms(result - truth), best], ".1f")
             row(f"{name}, {label}", errors, f"{edge_sharpness(truth, result):.3f}", width, move)
 
