@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from lrframe.settings import Settings
 
-_TYPE_NAMES = {int: "integer", float: "number", bool: "true or false", str: "text", list: "list"}
+_TYPE_NAMES = {int: "integer", float: "number", bool: "true or false", str: "text", list: "list", dict: "table"}
 _LIMIT_SIGNS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
 
 

@@ -1,5 +1,7 @@
 """Measures of a result against the truth."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
@@ -11,6 +13,23 @@ def psnr(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask
     errors = np.subtract(estimate, clean, dtype=np.float64)
     mean_square = np.mean(np.square(errors if mask is None else errors[mask]))
     return float(10 * np.log10((peak or float(np.ptp(clean))) ** 2 / mean_square)) if mean_square else np.inf
+
+
+def error_left(
+    noisy: Array, estimate: Array, reference: Array, *, averaged: float = math.inf, mask: Mask | None = None
+) -> float:
+    """Return the estimate's error over the noisy image's: 1 for doing nothing, and over 1 for harm.
+
+    The reference is the mean of k = `averaged` other repeats of the noisy image, or by default free of noise. Its own
+    noise is taken out: with ``noise = var(noisy - reference) / (1 + 1/k)``, the score is
+    ``sqrt(var(estimate - reference) / noise - 1/k)``. A constant offset does not count.
+    """
+    before, after = (
+        np.var(np.subtract(values, reference, dtype=float), where=True if mask is None else mask)
+        for values in (noisy, estimate)
+    )
+    # Chance can take a very small error under zero.
+    return float(np.sqrt(np.maximum(after / before * (1 + 1 / averaged) - 1 / averaged, 0)))
 
 
 def ssim(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask | None = None) -> float:

@@ -5,9 +5,11 @@ from lrframe.describe import describe_parameters, summary
 from lrframe.engine import Condition, Stage
 from lrframe.pipeline import NoiseSettings
 from lrframe.registry import installed
-from lrframe.validation.cases import AddedNoise, ImageSettings
+from lrframe.validation.added_noise import AddedNoise
 from lrframe.validation.classes import LabelledSet
-from lrframe.validation.suite import Floors, Methods
+from lrframe.validation.floors import Floors
+from lrframe.validation.images import ImageSettings
+from lrframe.validation.suite import Methods
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/reference.md"

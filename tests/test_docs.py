@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lrframe
@@ -39,6 +40,9 @@ def test_toml_examples_load(page, tmp_path):
         path = tmp_path / "example.toml"
         path.write_text(text, encoding="utf-8")
         if "[[image]]" in text:
+            for seed, (key, name) in enumerate(re.findall(r'^(\w+) = "(.*\.nii\.gz)"', text, re.MULTILINE)):
+                values = np.random.default_rng(seed).random((8, 8, 8, 2) if key == "repeats" else (8, 8, 8))
+                lrframe.save(lrframe.Image(values), tmp_path / name)
             assert load_suite(path).candidates
         elif "[[classes]]" in text:
             (tmp_path / "faces.npz").touch()

@@ -233,7 +233,7 @@ def validate(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score pipelines on clean images with added noise. Exit status 1 if any falls under its floors."""
+    """Score pipelines on real scans, or on clean images with added noise. Exit status 1 if any misses its floors."""
     from lrframe.cli.validate import validate_suite
 
     folder = output or Path("validation", datetime.now().strftime("%Y%m%d-%H%M%S"))

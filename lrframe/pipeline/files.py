@@ -50,8 +50,12 @@ def check_outline(document: Mapping[str, Any], *, required: Sequence[str], optio
         if key not in keys:
             raise InputError(f"unknown key '{key}'; {suggest(key, keys)}")
     for key in required:
-        if not isinstance(document.get(key), list) or not 1 <= len(document[key]) <= MAX_TABLES:
-            raise InputError(f"needs from 1 to {MAX_TABLES} [[{key}]] tables, with double brackets")
+        check_tables(document, key)
+
+
+def check_tables(document: Mapping[str, Any], key: str) -> None:
+    if not isinstance(document.get(key), list) or not 1 <= len(document[key]) <= MAX_TABLES:
+        raise InputError(f"needs from 1 to {MAX_TABLES} [[{key}]] tables, with double brackets")
 
 
 def as_table(value: Any) -> dict[str, Any]:

@@ -12,23 +12,14 @@ from pydantic import model_validator
 
 from lrframe.errors import InputError, located, suggest
 from lrframe.pipeline import Pipeline
-from lrframe.pipeline.files import as_table, check_outline, read_document
+from lrframe.pipeline.files import as_table, check_outline, check_tables, read_document
 from lrframe.registry import PIPELINE, Registry, installed
 from lrframe.settings import Settings, parameter
-from lrframe.validation.cases import AddedNoise, ImageSettings
+from lrframe.validation.added_noise import AddedNoise
+from lrframe.validation.floors import Floors
+from lrframe.validation.images import FILE_KEYS, ImageSettings, check_measured
 
 Built = TypeVar("Built")
-
-
-class Floors(Settings):
-    """What each result must reach. Anything left out is only reported."""
-
-    psnr: float | None = parameter(None, "Least PSNR in dB.")
-    gain: float | None = parameter(None, "Least rise in PSNR over the noisy image.")
-    ssim: float | None = parameter(None, "Least structural similarity.")
-    bias: float | None = parameter(None, "Largest mean error, either way, in units of sigma.", ge=0)
-    sharpness: float | None = parameter(None, "Least share of the gradient kept on edges.")
-    lesions: float | None = parameter(None, "Least share of small lesions' contrast kept.")
 
 
 class Methods(Settings):
@@ -55,7 +46,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Suite:
-    """Every candidate runs on every image under every noise."""
+    """Every candidate runs on every real scan, and on every clean image under every noise."""
 
     name: str
     images: list[ImageSettings]
@@ -64,20 +55,20 @@ class Suite:
 
 
 def load_suite(name_or_path: str | os.PathLike[str], *, registry: Registry | None = None) -> Suite:
-    """Read a shipped suite by name, or a suite file."""
+    """Read a shipped suite by name, or a suite file, and check its images."""
     path = locate(name_or_path)
     with located(path):
         document = read_document(path)
-        check_outline(document, required=("image", "noise", "pipeline"), optional=("description", "floors"))
-        with located("floors"):
-            floors = Floors(**as_table(document.get("floors", {})))
-        images = each_table(document, "image", lambda table: _with_full_path(ImageSettings(**table), path.parent))
-        noises = each_table(document, "noise", lambda table: AddedNoise(**table))
-        groups = each_table(
-            document,
-            "pipeline",
-            lambda table: _candidates(Methods(**table), floors, path.parent, registry or installed()),
-        )
+        check_outline(document, required=("image", "pipeline"), optional=("noise", "description", "floors"))
+        images = each_table(document, "image", lambda table: _checked_image(ImageSettings(**table), path.parent))
+        noises = _noises(document, images)
+        floors = _floors(Floors(), document.get("floors", {}), images)
+
+        def candidates_of(table: dict[str, Any]) -> list[Candidate]:
+            methods = Methods(**table)
+            return _candidates(methods, _floors(floors, methods.floors, images), path.parent, registry or installed())
+
+        groups = each_table(document, "pipeline", candidates_of)
     return Suite(path.stem, images, noises, list(itertools.chain(*groups)))
 
 
@@ -100,8 +91,28 @@ def each_table(document: Mapping[str, Any], key: str, build: Callable[[dict[str,
     return built
 
 
-def _with_full_path(image: ImageSettings, folder: Path) -> ImageSettings:
-    return image if image.path is None else image.replace(path=str(existing_file(image.path, folder)))
+def _checked_image(image: ImageSettings, folder: Path) -> ImageSettings:
+    files = {key: name for key in FILE_KEYS if (name := getattr(image, key)) is not None}
+    image = image.replace(**{key: str(existing_file(name, folder)) for key, name in files.items()})
+    # Reading twice is cheap beside finding a bad file after an hour's work, and holds one image at a time.
+    image.subject()
+    return image
+
+
+def _noises(document: Mapping[str, Any], images: list[ImageSettings]) -> list[AddedNoise]:
+    if all(image.is_real for image in images):
+        if "noise" in document:
+            raise InputError("no image takes the [[noise]]: repeats and noisy scans have their own")
+        return []
+    check_tables(document, "noise")
+    return each_table(document, "noise", lambda table: AddedNoise(**table))
+
+
+def _floors(under: Floors, table: Any, images: list[ImageSettings]) -> Floors:
+    with located("floors"):
+        floors = under.replace(**as_table(table))
+        check_measured(floors, images)
+    return floors
 
 
 def existing_file(name: str, folder: Path) -> Path:
@@ -112,8 +123,6 @@ def existing_file(name: str, folder: Path) -> Path:
 
 
 def _candidates(methods: Methods, floors: Floors, folder: Path, registry: Registry) -> list[Candidate]:
-    with located("floors"):
-        floors = floors.replace(**methods.floors)
     if methods.name is not None:
         is_file = methods.name not in registry.names(PIPELINE) and methods.name != Path(methods.name).stem
         pipeline = Pipeline.load(folder / methods.name if is_file else methods.name, registry=registry)

@@ -2,9 +2,20 @@
 
 import sys
 
-from tests.benchmarks import dicom, machine, plugins, scanner_noise, series, studies, sweep, tensor, white_noise
+from tests.benchmarks import (
+    dicom,
+    machine,
+    plugins,
+    real_noise,
+    scanner_noise,
+    series,
+    studies,
+    sweep,
+    tensor,
+    white_noise,
+)
 
-MODULES = (white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine, sweep)
+MODULES = (real_noise, white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine, sweep)
 SECTIONS = {name: section for module in MODULES for name, section in module.SECTIONS.items()}
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -7,7 +7,7 @@ from skimage.restoration import denoise_nl_means
 from lrframe import phantoms
 from lrframe.metrics import edge_sharpness, psnr
 from lrframe.validation import scanners
-from lrframe.validation.cases import ImageSettings
+from lrframe.validation.images import ImageSettings
 from tests.benchmarks.common import brainweb, colin, heading, joined, ours, peer, reference, row
 from tests.support import rms
 

@@ -10,7 +10,7 @@ from lrframe import phantoms
 from lrframe.metrics import psnr
 from lrframe.noise import neighbour_correlation
 from lrframe.validation import scanners
-from lrframe.validation.cases import ImageSettings
+from lrframe.validation.images import ImageSettings
 from tests.support import blocks, data_file, rms
 
 HEAD = phantoms.head((72, 80, 56))

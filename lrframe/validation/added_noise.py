@@ -1,22 +1,17 @@
-"""The clean images of a suite, and the noise that it adds."""
+"""The noise that a suite adds to its clean images."""
 
-import math
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
-from scipy import ndimage
 
-from lrframe import phantoms
 from lrframe.arrays import Array
-from lrframe.errors import InputError, located
+from lrframe.errors import InputError
 from lrframe.image import Image
-from lrframe.io import load
 from lrframe.settings import Settings, parameter
 from lrframe.validation import scanners
 
-_MAX_PHANTOM_VALUES = 2**26
+_MODALITIES = {"poisson": "PT", "ct": "CT", "rician": "MR", "noncentral-chi": "MR"}
 _KEYS_OF_MODELS = {
     "gaussian": {"percent", "sigma", "filter", "amount", "varying"},
     "rician": {"percent", "sigma", "filter", "amount", "varying"},
@@ -25,60 +20,6 @@ _KEYS_OF_MODELS = {
     "speckle": {"grain"},
     "ct": {"counts"},
 }
-
-
-class ImageSettings(Settings):
-    """A clean image."""
-
-    path: str | None = parameter(None, "A file, relative to the suite's. ${NAME} is an environment variable.")
-    phantom: Literal["head", "inserts", "spheres", "diffusion", "activation"] | None = parameter(
-        None, "Instead of a file: a T1 head, CT inserts, 4:1 PET spheres, or a diffusion or fMRI series."
-    )
-    shape: list[int] = parameter([64, 72, 56], "The phantom's size, in 2-D or 3-D.")
-    volumes: int = parameter(32, "In a phantom that is a series.", ge=2)
-    foreground: float | None = parameter(None, "Score only where the clean image is over this. Default: everywhere.")
-    name: str | None = parameter(None, "For the report. Default: the file's or the phantom's.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.path is None) == (self.phantom is None):
-            raise ValueError("give either 'path' or 'phantom'")
-        is_series = self.phantom in ("diffusion", "activation")
-        if len(self.shape) not in ((3,) if is_series else (2, 3)) or min(self.shape) < 1:
-            raise ValueError(f"shape = {self.shape}: should be 3 lengths, or 2 for a picture")
-        if math.prod(self.shape) * (self.volumes if is_series else 1) > _MAX_PHANTOM_VALUES:
-            raise ValueError(f"a phantom has {_MAX_PHANTOM_VALUES:,} values at most")
-        return self
-
-    @property
-    def label(self) -> str:
-        return self.name or (Path(self.path).name if self.path else f"{self.phantom} {'x'.join(map(str, self.shape))}")
-
-    def image(self) -> Image:
-        image = load(self.path) if self.path else Image(self._phantom().astype(np.float32))
-        values = image.data
-        with located(self.label):
-            if values.dtype.kind == "c" or not np.isfinite(values).all() or np.ptp(values) == 0:
-                raise InputError("a clean image must be real, finite and not constant")
-            if self.foreground is not None and values.max() <= self.foreground:
-                raise InputError(f"no voxel is over foreground = {self.foreground:g}")
-        return image
-
-    def _phantom(self) -> Array:
-        shape = tuple(self.shape)
-        match self.phantom:
-            case "inserts":
-                labels = phantoms.balls(shape[:2], [shape[0] / 6] * 4)
-                picture = ndimage.gaussian_filter(np.array([-1000.0, 0, 10, -50, 300, 60])[labels], 0.7)
-                return np.broadcast_to(picture.T, shape[::-1]).T
-            case "spheres":
-                return np.array([0.0, 1] + [4] * 6)[phantoms.balls(shape, [2, 3, 4, 5, 6, 8])]
-            case "diffusion":
-                return phantoms.diffusion(phantoms.head(shape), self.volumes)[0]
-            case "activation":
-                return phantoms.activation(phantoms.head(shape), self.volumes)[0]
-            case _:
-                return phantoms.head(shape)
 
 
 class AddedNoise(Settings):
@@ -115,6 +56,11 @@ class AddedNoise(Settings):
     def label(self) -> str:
         given = [key for key in type(self).model_fields if key in self.model_fields_set & _KEYS_OF_MODELS[self.model]]
         return " ".join([self.model, *(f"{key}={getattr(self, key)}" for key in given), *["blind"] * self.is_blind])
+
+    @property
+    def modality(self) -> str | None:
+        """What the file of a scanner with this noise would say."""
+        return _MODALITIES.get(self.model)
 
     def level(self, image: Image) -> float:
         """Return sigma, or 0 for a model that has none."""

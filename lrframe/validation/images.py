@@ -1,0 +1,181 @@
+"""The images of a suite: clean ones to add noise to, and real scans that come with their own truth."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+from scipy import ndimage
+
+from lrframe import phantoms
+from lrframe.arrays import Array, Mask
+from lrframe.errors import InputError, located
+from lrframe.grids import check_same_grid, in_axis_order
+from lrframe.image import Image
+from lrframe.inputs import as_mask
+from lrframe.io import load
+from lrframe.settings import Settings, parameter
+from lrframe.validation.floors import Floors
+
+MEASURES = ("psnr", "gain", "ssim", "bias", "sharpness", "lesions", "error_left", "seconds")
+FILE_KEYS = ("path", "repeats", "noisy", "reference", "mask")
+
+_MAX_PHANTOM_VALUES = 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An image of a suite, read and checked."""
+
+    image: Image
+    """A real scan to denoise, or a clean image."""
+    reference: Array
+    """What results are compared with."""
+    scored: Mask
+    averaged: float = math.inf
+    """How many repeats the reference is the mean of. Infinitely many leave no noise in it."""
+
+
+class ImageSettings(Settings):
+    """A clean image to add noise to, or a real scan with repeats or a reference."""
+
+    path: str | None = parameter(None, "A clean file, relative to the suite's. ${NAME} is an environment variable.")
+    phantom: Literal["head", "inserts", "spheres", "diffusion", "activation"] | None = parameter(
+        None, "Instead of a file: a T1 head, CT inserts, 4:1 PET spheres, or a diffusion or fMRI series."
+    )
+    shape: list[int] = parameter([64, 72, 56], "The phantom's size, in 2-D or 3-D.")
+    volumes: int = parameter(32, "In a phantom that is a series.", ge=2)
+    repeats: str | None = parameter(None, "A file with repeats of one scan along its last axis. The first is denoised.")
+    noisy: str | None = parameter(None, "A real scan to denoise and compare with the reference.")
+    reference: str | None = parameter(None, "The same scan with far less noise, on the same grid.")
+    mask: str | None = parameter(None, "A file that is non-zero where to score. The pipelines do not see it.")
+    foreground: float | None = parameter(
+        None, "Score only where the clean image or the reference is over this. Default: everywhere."
+    )
+    modality: Literal["MR", "CT", "PT", "NM", "US", "CR", "DX", "MG", "XA", "RF", "OPT", "OCT"] | None = parameter(
+        None, "As DICOM spells it. Default: that of the added noise's scanner, or else the file's."
+    )
+    name: str | None = parameter(None, "For the report. Default: the file's or the phantom's.")
+    floors: dict[str, Any] = parameter({}, "Floors for this image, over the pipelines' and the suite's.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.noisy is None) != (self.reference is None):
+            raise ValueError("give 'noisy' and 'reference' together")
+        if [self.path, self.phantom, self.repeats, self.noisy].count(None) != 3:
+            raise ValueError("give one of 'path', 'phantom', 'repeats', or 'noisy' with 'reference'")
+        if self.repeats is not None and self.foreground is not None:
+            # Choosing voxels by a noisy reference would choose its noise too.
+            raise ValueError("'foreground' does not apply to repeats; give a 'mask'")
+        is_series = self.phantom in ("diffusion", "activation")
+        if len(self.shape) not in ((3,) if is_series else (2, 3)) or min(self.shape) < 1:
+            raise ValueError(f"shape = {self.shape}: should be 3 lengths, or 2 for a picture")
+        if math.prod(self.shape) * (self.volumes if is_series else 1) > _MAX_PHANTOM_VALUES:
+            raise ValueError(f"a phantom has {_MAX_PHANTOM_VALUES:,} values at most")
+        return self
+
+    @model_validator(mode="after")
+    def _floors_apply(self) -> Self:
+        with located("floors"):
+            check_measured(Floors(**self.floors), [self])
+        return self
+
+    @property
+    def label(self) -> str:
+        file = self.path or self.repeats or self.noisy
+        return self.name or (Path(file).name if file else f"{self.phantom} {'x'.join(map(str, self.shape))}")
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it has noise of its own, and so takes none from the suite."""
+        return self.repeats is not None or self.noisy is not None
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return MEASURES if self.repeats is None else ("error_left", "seconds")
+
+    def image(self) -> Image:
+        return self.subject().image
+
+    def subject(self) -> Subject:
+        with located(self.label):
+            if self.repeats is not None:
+                return self._repeated(self._read(self.repeats))
+            if self.noisy is not None and self.reference is not None:
+                return self._paired(self._read(self.noisy), self._read(self.reference))
+            clean = self._read(self.path)
+            return Subject(clean, clean.data, self._scored(clean))
+
+    def _repeated(self, repeats: Image) -> Subject:
+        values = repeats.data
+        if repeats.axes[-1] not in "zt" or values.shape[-1] < 2:
+            raise InputError(f"needs two or more repeats along its last axis, but has shape {values.shape}")
+        padding = None if repeats.padding is None else repeats.padding[..., 0]
+        first = dataclasses.replace(
+            repeats.without_sidecars(), data=values[..., 0], axes=repeats.axes[:-1], padding=padding
+        )
+        scored = self._scored(first)
+        if copies := _copies(values[scored].T):
+            raise InputError("repeats {} and {} hold the same noise; remove the copy".format(*copies))
+        return Subject(first, values[..., 1:].mean(axis=-1, dtype=float), scored, values.shape[-1] - 1)
+
+    def _paired(self, noisy: Image, reference: Image) -> Subject:
+        reference = in_axis_order(reference, noisy)
+        if reference.data.shape != noisy.data.shape:
+            raise InputError(f"the reference has shape {reference.data.shape}, not the scan's {noisy.data.shape}")
+        check_same_grid(reference, noisy, "reference", "scan")
+        scored = self._scored(noisy.with_data(reference.data))
+        if _copies(np.stack([noisy.data[scored], reference.data[scored]])):
+            raise InputError("the scan and its reference hold the same noise, so there is no error to measure")
+        return Subject(noisy, reference.data, scored)
+
+    def _read(self, file: str | None) -> Image:
+        image = load(file) if file else Image(self._phantom().astype(np.float32))
+        if image.data.dtype.kind == "c" or not np.isfinite(image.data).all() or np.ptp(image.data) == 0:
+            raise InputError(f"{Path(file).name if file else 'the phantom'} must be real, finite and not constant")
+        return dataclasses.replace(image, modality=self.modality or image.modality)
+
+    def _scored(self, image: Image) -> Mask:
+        scored = image.data > (-np.inf if self.foreground is None else self.foreground)
+        if not scored.any():
+            raise InputError(f"no voxel is over foreground = {self.foreground:g}")
+        if self.mask is not None:
+            image.space_last(scored)[...] &= as_mask(self.mask, image)
+            if np.count_nonzero(scored) < 2:
+                raise InputError("the mask is empty" + " over the foreground" * (self.foreground is not None))
+        return scored
+
+    def _phantom(self) -> Array:
+        shape = tuple(self.shape)
+        match self.phantom:
+            case "inserts":
+                labels = phantoms.balls(shape[:2], [shape[0] / 6] * 4)
+                picture = ndimage.gaussian_filter(np.array([-1000.0, 0, 10, -50, 300, 60])[labels], 0.7)
+                return np.broadcast_to(picture.T, shape[::-1]).T
+            case "spheres":
+                return np.array([0.0, 1] + [4] * 6)[phantoms.balls(shape, [2, 3, 4, 5, 6, 8])]
+            case "diffusion":
+                return phantoms.diffusion(phantoms.head(shape), self.volumes)[0]
+            case "activation":
+                return phantoms.activation(phantoms.head(shape), self.volumes)[0]
+            case _:
+                return phantoms.head(shape)
+
+
+def check_measured(floors: Floors, images: list[ImageSettings]) -> None:
+    """Refuse a floor that none of the images could miss."""
+    for name in floors.to_table():
+        if not any(name in image.measures for image in images):
+            raise InputError(f"'{name}' needs a clean image or a reference; repeats are scored by 'error_left' alone")
+
+
+def _copies(scans: Array) -> tuple[int, int] | None:
+    """Return the numbers of two rows that differ by a constant at most."""
+    seen: dict[bytes, int] = {}
+    for number, scan in enumerate(scans, start=1):
+        if (first := seen.setdefault((scan - scan[0]).tobytes(), number)) != number:
+            return first, number
+    return None
