@@ -54,6 +54,8 @@ class Image:
     """As DICOM spells it: MR, CT, PT, NM, US and so on. A hint for finding the noise."""
     padding: Mask | None = field(default=None, repr=False)
     """Shaped like `data`: the voxels that the file says are no part of the picture. They are never changed."""
+    units: str | None = None
+    """What the values are measured in, if the file says: HU, Bq/ml, SUV and so on."""
 
     def __post_init__(self) -> None:
         data = np.asarray(self.data)
@@ -89,6 +91,11 @@ class Image:
         """The spacing along each spatial axis. Cubic if the affine gives none."""
         sizes = np.linalg.norm(self.affine[:3, : len(self.spatial_axes)], axis=0)
         return tuple(sizes.tolist()) if np.all((sizes > 0) & np.isfinite(sizes)) else (1.0,) * len(sizes)
+
+    def in_units(self, value: float) -> str:
+        """Write a value of this image to three figures or in whole numbers, as in "9.52 HU" or "1,750 Bq/ml"."""
+        figures = f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+        return f"{figures} {self.units}" if self.units else figures
 
     def space_last(self, values: Array) -> Array:
         """View an array shaped like `data` with its spatial axes last."""

@@ -21,7 +21,7 @@ from lrframe.image import Image
 from lrframe.inputs import PHASE_TURNS
 from lrframe.io import load, save
 from lrframe.io.atomic import make_folder
-from lrframe.io.sidecars import modality_of
+from lrframe.io.sidecars import modality_of, units_of
 from lrframe.jobs import denoise_parts
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
@@ -95,7 +95,8 @@ def _load(scan: Scan, path: Path, job: Job) -> list[Image]:
     modality = modality_of(sidecars) or (
         "PT" if path.parent.name == "pet" else None if path.parent.name in ("ct", "micr") else "MR"
     )
-    return [dataclasses.replace(image, source=dataclasses.replace(image.source, sidecars=sidecars), modality=modality)]
+    source = dataclasses.replace(image.source, sidecars=sidecars)
+    return [dataclasses.replace(image, source=source, modality=modality, units=units_of(sidecars))]
 
 
 def _is_label_map(image: Image) -> bool:

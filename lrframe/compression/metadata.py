@@ -13,7 +13,7 @@ from lrframe.errors import InputError
 from lrframe.image import Image, Source
 from lrframe.io import nifti
 from lrframe.io.pictures import PictureDetails, details_of
-from lrframe.io.sidecars import MAX_BYTES, SIDECAR_SUFFIXES, without_identifiers
+from lrframe.io.sidecars import MAX_BYTES, SIDECAR_SUFFIXES, units_of, without_identifiers
 from lrframe.io.storage import to_physical
 
 _LARGEST_EXACT = 2**53
@@ -76,4 +76,4 @@ def rebuild(data: Array, facts: dict[str, Any], sections: dict[str, bytes], path
     elif "dicom" in facts:
         source = Source(path, dtype, is_dicom=True, **facts["dicom"])
     source.sidecars.update({suffix: inflated(suffix) for suffix in SIDECAR_SUFFIXES if suffix in sections})
-    return Image(data, affine, facts["axes"], source, modality=facts["modality"])
+    return Image(data, affine, facts["axes"], source, modality=facts["modality"], units=units_of(source.sidecars))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lrframe.errors import InputError
+from lrframe.io.units import units_named
 
 SIDECAR_SUFFIXES = (".json", ".bval", ".bvec")
 MAX_BYTES = 2**26
@@ -45,9 +46,17 @@ def read_sidecar(path: Path) -> bytes:
 
 
 def modality_of(sidecars: dict[str, bytes]) -> str | None:
+    return _text(sidecars, "Modality").upper() or None
+
+
+def units_of(sidecars: dict[str, bytes]) -> str | None:
+    return units_named(_text(sidecars, "Units"), modality_of(sidecars))
+
+
+def _text(sidecars: dict[str, bytes], key: str) -> str:
     document = json.loads(sidecars.get(".json", b"{}"), strict=False)
-    modality = document.get("Modality") if isinstance(document, dict) else None
-    return modality.upper() if isinstance(modality, str) else None
+    value = document.get(key) if isinstance(document, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 # Outputs are planned several times, and the user is told once.

@@ -15,7 +15,7 @@ from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.io.atomic import check_writable, written_together
 from lrframe.io.names import MODULES, record_path, split_name
-from lrframe.io.sidecars import SIDECAR_SUFFIXES, modality_of, read_sidecars, without_identifiers
+from lrframe.io.sidecars import SIDECAR_SUFFIXES, modality_of, read_sidecars, units_of, without_identifiers
 from lrframe.io.storage import storage_type
 
 _log = logging.getLogger(__name__)
@@ -45,8 +45,11 @@ def read(path: Path) -> Image:
             # Each decoder has its own family of exceptions for a damaged file.
             raise InputError(f"is damaged, truncated or not a {suffix} file ({error})") from error
     assert image.source is not None
-    image.source.sidecars.update(read_sidecars(path.parent, stem))
-    return dataclasses.replace(image, modality=modality_of(image.source.sidecars), record=_read_record(path))
+    sidecars = image.source.sidecars
+    sidecars.update(read_sidecars(path.parent, stem))
+    return dataclasses.replace(
+        image, modality=modality_of(sidecars), units=units_of(sidecars), record=_read_record(path)
+    )
 
 
 def _read_record(path: Path) -> str | None:

@@ -21,6 +21,7 @@ def describe_scan(path: Path) -> str:
         "voxel size": " x ".join(f"{size:.4g}" for size in image.voxel_size),
         "stored as": image.source.dtype.name,
         "modality": image.modality,
+        "units": image.units,
         "sidecars": " ".join(image.source.sidecars),
         "denoised": "by lrframe" if image.record else None,
     }

@@ -5,16 +5,20 @@ import json
 import numpy as np
 
 from lrframe.arrays import Array
+from lrframe.io.dicom.frames import Frame
 from lrframe.io.dicom.geometry import LPS_TO_RAS
 from lrframe.io.dicom.stacks import Stack
+from lrframe.io.units import units_named
 
 _UNWEIGHTED = 50.0
 
 
-def sidecars_of(stack: Stack, affine: Array, modality: str, units: str) -> tuple[dict[str, bytes], list[str]]:
+def sidecars_of(stack: Stack, affine: Array, modality: str) -> tuple[dict[str, bytes], list[str]]:
     """Return the sidecars by extension, and what a user who converts the stack should be told."""
     volumes, notes = stack.slices[0], []
-    facts: dict[str, object] = {"Modality": modality} | ({"Units": units} if units.isalnum() else {})
+    facts: dict[str, object] = {"Modality": modality}
+    if units := _units(stack.first, modality):
+        facts["Units"] = units
     if modality == "MR":
         echoes = list(dict.fromkeys(frame.echo[0] / 1000 for frame in volumes))
         timing = {"RepetitionTime": stack.first.seconds, "EchoTime": echoes if len(echoes) > 1 else echoes[0]}
@@ -31,6 +35,16 @@ def sidecars_of(stack: Stack, affine: Array, modality: str, units: str) -> tuple
     elif len(volumes) > 1 and stack.first.is_diffusion:
         notes.append("No .bval or .bvec is written: the b-values are in neither the standard nor the Siemens tags.")
     return sidecars, notes
+
+
+def _units(frame: Frame, modality: str) -> str | None:
+    *_, rescale_type, units = frame.quantity
+    if units.isalnum():
+        return units
+    if modality != "CT":
+        return units_named(rescale_type, modality)
+    # A CT that names no units is read as being in HU, which a localiser and a derived map are not.
+    return "arbitrary" if frame.kind == "localiser" else units_named(rescale_type, modality) or "arbitrary"
 
 
 def _rows(table: Array | list[list[float]]) -> bytes:

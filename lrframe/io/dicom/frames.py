@@ -92,7 +92,7 @@ class Frame:
     kind: str
     is_derived: bool
     quantity: tuple[str, ...]
-    """The image type and the units."""
+    """The image type, then the rescale type and the units."""
     position: Vector
     location: float
     orientation: Vector

@@ -19,6 +19,7 @@ from lrframe.io.dicom.geometry import affine_of, missing_slices, pictures_of, pl
 from lrframe.io.dicom.stacks import Stack, listed
 from lrframe.io.dicom.survey import Series, read_header, survey_files
 from lrframe.io.dicom.tags import Tags, first_item, quietly
+from lrframe.io.sidecars import units_of
 from lrframe.io.storage import check_fits
 from lrframe.threads import Workers
 
@@ -167,12 +168,12 @@ class _Canvas:
                 self._padded[place], self._has_padding = is_padding, True
 
     def image(self, series: Series, path: Path, originals: dict[Instance, Array]) -> Image:
-        stack, tags = self.stack, Tags(self._header)
+        stack = self.stack
         affine, misfit = affine_of(stack)
         if stack.is_placed and (gaps := missing_slices(stack)):
             _log.warning("In series %s, %s.", series.label, gaps)
         self._exclude_spectra()
-        sidecars, notes = sidecars_of(stack, affine, series.modality, tags.word("Units"))
+        sidecars, notes = sidecars_of(stack, affine, series.modality)
         part = Part(series, stack, affine.copy(), self._data.shape, originals, sample_of(self._data))
         source = Source(
             path,
@@ -196,6 +197,7 @@ class _Canvas:
             record=f"# {DENOISED}\n" if derivation.startswith(DENOISED) else None,
             modality=series.modality or None,
             padding=self._padding if self._has_padding else None,
+            units=units_of(sidecars),
         )
 
     def _exclude_spectra(self) -> None:
