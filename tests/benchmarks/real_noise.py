@@ -78,7 +78,9 @@ def repeats(names=None):
             subject = settings.subject()
             table.append([(score(subject, values), seconds) for values, seconds in runs(settings, subject)])
             row(settings.label, *cells(table[-1]))
-    row("mean", *cells(np.mean(table, axis=0)))
+    means = np.mean(table, axis=0)
+    row("mean", *cells(means))
+    row("time over `default`'s", *(f"{seconds / means[PRESETS.index('default'), 1]:.3g}" for _, seconds in means))
 
 
 def score(subject, values):
