@@ -93,9 +93,8 @@ class Image:
         return tuple(sizes.tolist()) if np.all((sizes > 0) & np.isfinite(sizes)) else (1.0,) * len(sizes)
 
     def in_units(self, value: float) -> str:
-        """Write a value of this image to three figures or in whole numbers, as in "9.52 HU" or "1,750 Bq/ml"."""
-        figures = f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
-        return f"{figures} {self.units}" if self.units else figures
+        """Write a value of this image, as in "9.52 HU" or "1,750 Bq/ml"."""
+        return f"{as_figures(value)} {self.units}" if self.units else as_figures(value)
 
     def space_last(self, values: Array) -> Array:
         """View an array shaped like `data` with its spatial axes last."""
@@ -113,3 +112,8 @@ class Image:
         if np.shape(data) != self.data.shape:
             raise InputError(f"values of shape {np.shape(data)} do not fit an image of shape {self.data.shape}")
         return dataclasses.replace(self, data=data, record=record)
+
+
+def as_figures(value: float) -> str:
+    """Write three significant figures, or a whole number if that has more."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -7,23 +7,21 @@ from matplotlib.figure import Figure
 
 from lrframe.image import Image
 from lrframe.noise import Noise
-from lrframe.views import shown_volume, views_of, windows_of
+from lrframe.views import shown_values, views_of, windows_of
 
 
 def draw_noise(image: Image, noise: Noise, file: BinaryIO) -> None:
     """Show the middle slice, the noise level there, and the spectrum along each axis."""
-    volume = image.space_last(image.data)[shown_volume(image)]
-    volume = np.nan_to_num(np.abs(volume) if volume.dtype.kind == "c" else volume, posinf=0, neginf=0)
+    volume = np.nan_to_num(shown_values(image), posinf=0, neginf=0)
     figure = Figure(figsize=(13, 4.4), layout="constrained")
     figure.suptitle(str(noise))
     picture, level, spectra = figure.subplots(1, 3)
     low, high = next(iter(windows_of(image).values()))
     (shown, *_), (levels, *_) = views_of(image), views_of(image.with_map(noise.spread(volume)))
     extent = (0, shown.aspect, 0, 1)
-    picture.imshow(shown.slices[len(shown.slices) // 2], cmap="gray", vmin=low, vmax=high, extent=extent)
-    figure.colorbar(
-        level.imshow(levels.slices[len(levels.slices) // 2], vmin=0, extent=extent), label="standard deviation"
-    )
+    picture.imshow(shown.thumbnail, cmap="gray", vmin=low, vmax=high, extent=extent)
+    label = "standard deviation" + f" ({image.units})" * bool(image.units)
+    figure.colorbar(level.imshow(levels.thumbnail, vmin=0, extent=extent), label=label)
     for plot, title in ((picture, "Image"), (level, "Noise level")):
         plot.set_title(title)
         plot.set_axis_off()

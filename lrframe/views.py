@@ -25,16 +25,27 @@ class View:
     aspect: float
     """The picture's width over its height."""
 
+    @property
+    def thumbnail(self) -> Array:
+        """The middle slice. Averaging would hide the noise, so a large one drops pixels instead."""
+        stride = -(-max(self.slices.shape[1:]) // _LONGEST_SIDE)
+        return self.slices[len(self.slices) // 2, ::stride, ::stride]
+
 
 def shown_volume(image: Image) -> tuple[int, ...]:
     """Return the index in the series of the volume that stands for it."""
     return tuple(length // 2 for length in image.series_shape)
 
 
+def shown_values(image: Image) -> Array:
+    """Return that volume, as a magnitude if it is complex."""
+    volume = image.space_last(image.data)[shown_volume(image)]
+    return np.abs(volume) if volume.dtype.kind == "c" else volume
+
+
 def views_of(image: Image) -> list[View]:
     """Return three planes through a volume, or the one that a picture has. Anatomy is shown as radiologists see it."""
-    volume = image.space_last(image.data)[shown_volume(image)]
-    volume, sizes = np.abs(volume) if volume.dtype.kind == "c" else volume, list(image.voxel_size)
+    volume, sizes = shown_values(image), list(image.voxel_size)
     if volume.ndim == 2:
         return [_view("picture", volume[None], sizes)]
     directions = image.affine[:3, :3] / sizes
@@ -53,16 +64,18 @@ def views_of(image: Image) -> list[View]:
 
 
 def _view(name: str, slices: Array, sizes: list[float]) -> View:
-    # Averaging would hide the noise, so a large picture drops pixels instead.
-    stride = -(-max(slices.shape[1:]) // _LONGEST_SIDE)
-    return View(name, slices[:, ::stride, ::stride], slices.shape[2] * sizes[1] / (slices.shape[1] * sizes[0]))
+    return View(name, slices, slices.shape[2] * sizes[1] / (slices.shape[1] * sizes[0]))
+
+
+def sample_of(volume: Array) -> Array:
+    """Return values from all over a volume, at the same places in any of its shape."""
+    places = np.unravel_index(np.arange(0, volume.size, volume.size // _SAMPLE_SIZE | 1), volume.shape)
+    return volume[places].astype(float)
 
 
 def windows_of(image: Image) -> dict[str, tuple[float, float]]:
     """Return the values that are black and white, by the window's name."""
-    volume = image.space_last(image.data)[shown_volume(image)]
-    places = np.unravel_index(np.arange(0, volume.size, volume.size // _SAMPLE_SIZE | 1), volume.shape)
-    values = np.abs(volume[places]) if volume.dtype.kind == "c" else volume[places].astype(float)
+    values = sample_of(shown_values(image))
     values = values[np.isfinite(values)]
     if len(inside := values[values > values.min(initial=np.inf)]):
         values = inside
@@ -73,8 +86,9 @@ def windows_of(image: Image) -> dict[str, tuple[float, float]]:
 
 
 def grey(values: Array, window: tuple[float, float]) -> Array:
-    scaled = (np.nan_to_num(values.astype(np.float32), nan=window[0]) - window[0]) * (255 / (window[1] - window[0]))
-    return np.ascontiguousarray(np.clip(np.rint(scaled), 0, 255), np.uint8)
+    low, high = window
+    inside = np.nan_to_num(values.astype(np.float32), nan=low).clip(low, high)
+    return np.ascontiguousarray(np.rint((inside - low) * (255 / (high - low))).clip(0, 255), np.uint8)
 
 
 def removed(before: Array, after: Array) -> Array:
@@ -89,13 +103,14 @@ def residual_window(residual: Array) -> tuple[float, float]:
 
 
 def png(pixels: Array) -> bytes:
-    return bytes(imagecodecs.png_encode(pixels, level=2))
+    # The encoder's own guess at the size is too small for a thin, noisy picture.
+    return bytes(imagecodecs.png_encode(pixels, level=2, out=3 * pixels.size + 1024))
 
 
 def side_by_side(source: Image, result: Image) -> bytes:
     """Return the middle slice of the input, the output and their difference, as one PNG."""
     (before, *_), (after, *_) = views_of(source), views_of(result)
-    pair = [view.slices[len(view.slices) // 2] for view in (before, after)]
+    pair = before.thumbnail, after.thumbnail
     window, residual = next(iter(windows_of(source).values())), removed(*pair)
     panels = [grey(pair[0], window), grey(pair[1], window), grey(residual, residual_window(residual))]
     rows, columns = residual.shape

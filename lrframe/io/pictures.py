@@ -19,6 +19,10 @@ class PictureDetails:
     tiff_options: dict[str, Any] = field(default_factory=dict)
 
 
+def is_tiff(image: Image) -> bool:
+    return bool(details_of(image).tiff_options)
+
+
 def split_alpha(stored: Array) -> tuple[Array, Array]:
     """Take off the last channel. If only grey is left, it loses its channel axis."""
     return stored[..., 0] if stored.shape[-1] == 2 else stored[..., :-1], stored[..., -1:].copy()

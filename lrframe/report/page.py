@@ -1,6 +1,5 @@
 """One result as an HTML page."""
 
-import io
 import os
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,14 @@ import numpy as np
 import lrframe
 from lrframe import views
 from lrframe.errors import InputError
+from lrframe.image import as_figures
 from lrframe.io.atomic import check_writable, written_together
 from lrframe.report.html import png_address, render
+from lrframe.report.scale import Scale
 from lrframe.report.verdict import GOOD, Verdict, assess
 from lrframe.result import Result
 
-# These keep a page to about 15 MB.
+# These keep a page to about 15 MB, unless its slices are very large.
 _MOST_PIXELS = 24e6
 _LEAST_SLICES, _MOST_SLICES = 5, 41
 
@@ -27,26 +28,27 @@ def check_report(path: Path, overwrite: bool) -> None:
 
 
 def write_report(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Verdict:
-    """Write one offline page with the input, the output, the residual, the noise and the pipeline."""
-    # Imported here because Matplotlib is slow to load.
-    from lrframe.noise_plot import draw_noise
+    """Write one offline page with the input, the output, the residual, what was removed and kept, and the pipeline."""
+    # Imported here because Matplotlib and SciPy are slow to load.
+    from lrframe.report.measurements import measurements
 
     check_report(path := Path(path), overwrite)
-    source, verdict, plot = result.source, assess(result), io.BytesIO()
-    draw_noise(source, result.noise, plot)
+    source, verdict, scale = result.source, assess(result), Scale.of(result.source)
     windows = views.windows_of(source)
     pairs = list(zip(views.views_of(source), views.views_of(result.image), strict=True))
-    middles = [views.removed(*(view.slices[len(view.slices) // 2] for view in pair)).ravel() for pair in pairs]
+    middles = [views.removed(*(view.thumbnail for view in pair)).ravel() for pair in pairs]
     residual_window = views.residual_window(np.concatenate(middles))
     pixels = sum(before.slices[0].size for before, _ in pairs) * (2 * len(windows) + 1)
-    count = int(np.clip(_MOST_PIXELS / pixels, _LEAST_SLICES, _MOST_SLICES)) | 1
+    least = _LEAST_SLICES if 2 * pixels < _MOST_PIXELS else 1
+    count = int(np.clip(_MOST_PIXELS / pixels, least, _MOST_SLICES)) | 1
     facts = {
         "Shape": " x ".join(map(str, source.data.shape)),
-        "Voxel size": " x ".join(f"{size:.3g}" for size in source.voxel_size),
+        "Voxel size": " x ".join(f"{size:.3g}" for size in scale.spacing) + " mm" if scale.unit == "mm" else None,
         "Modality": source.modality,
+        "Units": source.units,
         "Volume shown": ", ".join(str(index + 1) for index in views.shown_volume(source)),
         "Noise": str(result.noise),
-        "Residual window": f"±{residual_window[1]:.3g}",
+        "Residual window": f"±{source.in_units(residual_window[1])}",
     }
     page = render(
         "report.html",
@@ -54,10 +56,10 @@ def write_report(result: Result, path: str | os.PathLike[str], *, overwrite: boo
         verdict=verdict,
         is_good=verdict.name == GOOD,
         facts={name: value for name, value in facts.items() if value},
-        windows=[f"{name} ({low:.4g} to {high:.4g})" for name, (low, high) in windows.items()],
+        windows=[f"{name} ({as_figures(low)} to {source.in_units(high)})" for name, (low, high) in windows.items()],
         planes=[_plane(*pair, count, list(windows.values()), residual_window) for pair in pairs],
-        noise_plot=png_address(plot.getvalue()),
         pipeline=result.pipeline.to_toml(),
+        **measurements(result),
     )
     with written_together() as create:
         create(path).write(page)
@@ -85,4 +87,7 @@ def _plane(
                 "residual": address(views.removed(*pair), residual_window),
             }
         )
-    return {"name": before.name, "aspect": before.aspect, "slices": slices}
+    # The markup holds the first pictures shown, so that they need no script. The script takes them from there.
+    middle: dict[str, Any] = slices[len(slices) // 2]
+    shown = {kind: middle[kind].pop(0) for kind in ("input", "output")} | {"residual": middle.pop("residual")}
+    return {"name": before.name, "aspect": before.aspect, "slices": slices, "shown": shown}

@@ -1,3 +1,5 @@
+import contextlib
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -16,6 +18,18 @@ CASES = {
     "blocks": (blocks()[1], 5),
     "series": (phantoms.with_noise(phantoms.diffusion(phantoms.head((32, 32, 24)), 30)[0], 4), 4),
 }
+
+
+@contextlib.contextmanager
+def opened(path):
+    """Open a page offline. It must raise no error and ask for nothing."""
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=program("chromium")) as browser:
+        page, trouble = browser.new_page(offline=True), []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("request", lambda request: request.url.startswith(("data:", "file:")) or trouble.append(request.url))
+        page.goto(path.as_uri())
+        yield page
+        assert not trouble
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -64,11 +78,7 @@ def test_the_page_works_offline_in_a_browser(command, tmp_path):
     (tmp_path / "p.toml").write_text(lrframe.Pipeline.load("default").replace(description=text).to_toml())
     outcome = command("denoise", "in.nii", "out.nii", "--report", "r.html", "--pipeline", "p.toml")
     assert outcome.exit_code == 0 and "Good." in outcome.stderr
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=program("chromium")) as browser:
-        page, trouble = browser.new_page(offline=True), []
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda request: request.url.startswith(("data:", "file:")) or trouble.append(request.url))
-        page.goto((tmp_path / "r.html").as_uri())
+    with opened(tmp_path / "r.html") as page:
         assert page.locator(".plane h2").all_inner_texts() == ["Axial", "Coronal", "Sagittal"]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         panel = page.locator(".wiped").first
@@ -78,9 +88,59 @@ def test_the_page_works_offline_in_a_browser(command, tmp_path):
             pictures.append(panel.screenshot())
         page.select_option("#window", index=1)
         assert len({*pictures, panel.screenshot()}) == 4
-        assert page.title() == "Denoising report" and not trouble
+        assert page.title() == "Denoising report"
         assert "group_size" in page.inner_text("#pipeline")
     assert (
         text in lrframe.Pipeline.load("out.nii.lrframe.toml").description
         and text not in (tmp_path / "r.html").read_text()
     )
+
+
+def test_a_large_picture_zooms_to_its_own_pixels_and_pans(tmp_path):
+    noisy = phantoms.with_noise(np.full((300, 1200), 100), 10)
+    result = lrframe.denoise(noisy, sigma=10, pipeline="fast")
+    lrframe.write_report(result, tmp_path / "r.html")
+    pixels = views.grey(noisy, views.windows_of(result.source)["full range"])
+
+    def corner_shown(frame):
+        """Find where a part of the screen is in the picture, pixel for pixel."""
+        shown = imagecodecs.png_decode(frame.screenshot())[20:40, 100:200, 0]
+        squares = np.lib.stride_tricks.sliding_window_view(pixels, shown.shape)
+        ((row, column),) = np.argwhere((squares[..., 0, :8] == shown[0, :8]).all(axis=-1))
+        assert np.array_equal(squares[row, column], shown)
+        return row, column
+
+    with opened(tmp_path / "r.html") as page:
+        page.get_by_text("Full resolution").click()
+        frames = page.locator(".frame")
+        row, column = corner_shown(frames.first)
+        frames.nth(2).drag_to(frames.nth(2), source_position={"x": 100, "y": 40}, target_position={"x": 60, "y": 30})
+        assert corner_shown(frames.first) == pytest.approx((row + 10, column + 40), abs=1)
+        assert "pixel" in page.inner_text("#lesions") and not page.locator("#pet").count()
+
+
+def test_a_pets_page_has_its_hot_spots_and_units(tmp_path):
+    activity = np.array([0.0, 20, 160])[phantoms.balls((56, 56, 24), [8])]
+    counts = 100.0 * np.random.default_rng(0).poisson(activity)
+    result = lrframe.denoise(
+        lrframe.Image(counts, np.diag([3.0, 3, 3, 1]), modality="PT", units="Bq/ml"), pipeline="fast"
+    )
+    lrframe.write_report(result, tmp_path / "r.html")
+    with opened(tmp_path / "r.html") as page:
+        _, before, after, change, *_ = page.locator("#pet td").all_inner_texts()
+        assert (before, after) == (f"{counts.max():,.0f} Bq/ml", f"{result.data.max():,.0f} Bq/ml")
+        assert change == f"{result.data.max() / counts.max() - 1:+.1%}"
+        level, units = page.inner_text("#spectra strong").split()
+        assert float(level) == pytest.approx(100 * np.sqrt(20), rel=0.05) and units == "Bq/ml"
+        assert page.locator("#lesions tr").first.inner_text().split() == ["Diameter", "(mm)", "5", "10", "20", "30"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("shape", [(3, 3), (200, 1), (1, 40, 40), (24, 24, 12), (16, 16, 8, 6)])
+def test_odd_shapes_and_missing_values_get_a_page(tmp_path, shape):
+    values = phantoms.with_noise(np.full(shape, 100), 8)
+    values.flat[[0, values.size // 2]] = np.nan, np.inf
+    result = lrframe.denoise(lrframe.Image(values, modality="PT"), sigma=8, noise="gaussian", pipeline="fast")
+    lrframe.write_report(result, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "No hot spot" in page and "nan%" not in page and ">nan" not in page
