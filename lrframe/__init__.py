@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from lrframe.compression import compress as compress
     from lrframe.compression import decompress as decompress
     from lrframe.denoising import denoise as denoise
-    from lrframe.denoising import estimate_noise as estimate_noise
     from lrframe.engine import Stage as Stage
     from lrframe.errors import InputError as InputError
     from lrframe.errors import LrframeError as LrframeError
     from lrframe.errors import PluginError as PluginError
+    from lrframe.estimation import estimate_noise as estimate_noise
     from lrframe.image import Image as Image
     from lrframe.io import load as load
     from lrframe.io import load_parts as load_parts
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from lrframe.jobs import denoise_file as denoise_file
     from lrframe.pipeline import Pipeline as Pipeline
     from lrframe.registry import Registry as Registry
-    from lrframe.report import assess as assess
     from lrframe.report import write_report as write_report
     from lrframe.result import Result as Result
     from lrframe.tuning import tune as tune
+    from lrframe.verdict import assess as assess
 
 # Names load on first use, so that `lrframe --help` does not wait for NumPy and Numba.
 _HOMES = {
@@ -40,13 +40,13 @@ _HOMES = {
     "Registry": "registry",
     "Result": "result",
     "Stage": "engine",
-    "assess": "report",
+    "assess": "verdict",
     "complete": "completion",
     "compress": "compression",
     "decompress": "compression",
     "denoise": "denoising",
     "denoise_file": "jobs",
-    "estimate_noise": "denoising",
+    "estimate_noise": "estimation",
     "load": "io",
     "load_parts": "io",
     "run_batch": "batch",

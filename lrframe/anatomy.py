@@ -1,10 +1,41 @@
-"""Tell the body from the air around it, roughly."""
+"""Tell the body from the air around it, roughly, in patches from all over an image."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from lrframe.arrays import Array
+from lrframe.arrays import Array, Mask, Shape
 
 _SHARE_OF_RANGE = 0.12
+
+
+@dataclass(frozen=True)
+class Patches:
+    shape: Shape
+    corners: Array
+    """(series axes and then spatial axes, patches)."""
+
+    @classmethod
+    def at_random(cls, series_shape: Shape, spatial_shape: Shape, shape: Shape, count: int) -> Self:
+        rooms = [*series_shape, *(np.subtract(spatial_shape, shape) + 1)]
+        return cls(shape, np.random.default_rng(0).integers(rooms, size=(count, len(rooms))).T)
+
+    @property
+    def centres(self) -> tuple[Array, ...]:
+        return tuple(
+            along + side // 2 for along, side in zip(self.corners[-len(self.shape) :], self.shape, strict=True)
+        )
+
+    def of(self, values: Array) -> Array:
+        """Return (patches, voxels) from an array whose spatial axes are last."""
+        windows = sliding_window_view(values, self.shape, tuple(range(-len(self.shape), 0)))
+        return windows[tuple(self.corners)].reshape(-1, math.prod(self.shape))
+
+    def only(self, kept: Mask) -> Self:
+        return replace(self, corners=self.corners[:, kept])
 
 
 def body_threshold(means: Array) -> float:

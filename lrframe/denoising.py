@@ -15,14 +15,17 @@ from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
 from lrframe.limits import memory_budget, require_memory
 from lrframe.noise import Noise
+from lrframe.parts import layers_of
 from lrframe.pipeline import NoiseSettings, Pipeline
 from lrframe.pipeline.record import check_repeat, checksums, with_record
 from lrframe.registry import Registry, installed
 from lrframe.result import Result
 from lrframe.threads import Workers
+from lrframe.verdict import assess
 from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
+_UNCHANGED = "The image is unchanged: its noise is zero or too small to measure, or no voxel holds data."
 _CLEAN_CONTRAST = 400
 # In float32 arrays of the image's shape.
 _COPIES, _COLOUR_COPIES, _COMPLEX_COPIES, _SPECKLE_COPIES = 1.65, 4, 9, 6
@@ -34,6 +37,9 @@ def denoise(
     *,
     pipeline: Pipeline | str | os.PathLike[str] = "default",
     sigma: float | ImageLike | None = None,
+    sigma_factor: float | None = None,
+    strength: float | None = None,
+    modality: str | None = None,
     noise: str | None = None,
     coils: int | None = None,
     correlation: float | Sequence[float] | Array | str | None = None,
@@ -62,6 +68,12 @@ def denoise(
         The presets are ``"fast"``, ``"default"`` and ``"best"``.
     sigma : number, map on the image's grid, or array that varies along the series axes alone
         The noise level in the image's units. Default: the pipeline's, else estimated.
+    sigma_factor : number
+        Multiplies the level, and keeps its map and spectrum.
+    strength : number from 0 to 1
+        The result is ``image + strength * (denoised - image)``, which keeps the noise's texture. Default: 1.
+    modality : ``"MR"``, ``"CT"``, ``"PT"``, ``"NM"``, ``"US"`` and so on
+        Sets the distribution. Default: from the file.
     noise : ``"auto"``, or one of `lrframe.noise.MODELS`
         The distribution. Default: the pipeline's, which is ``"auto"`` in the presets.
     coils : int
@@ -122,56 +134,61 @@ def denoise(
     labels = None if labels is None else as_labels(labels, image)
 
     settings = pipeline.override(of_noise, registry=registry).noise
-    given = Given.combine(settings, image, noise_scan, model=noise, sigma=sigma, coils=coils, correlation=correlation)
+    said = {"model": noise, "sigma": sigma, "coils": coils, "correlation": correlation}
+    given = Given.combine(settings, image, noise_scan, **said, sigma_factor=sigma_factor, modality=modality)
     inputs |= checksums({"mask": inside, "guide": guide, "labels": labels, **given.arrays})
     check_repeat(pipeline, inputs)
+    image = given.with_modality(image)
+    pipeline = pipeline if strength is None else pipeline.replace(strength=strength)
 
-    rank = None
-    with pool, memory_budget(memory):
-        volumes = Volumes.of(image, given.narrow(inside), pool)
-        if image.record is not None and not given.has_level:
-            _log.warning("lrframe has denoised this image before. To denoise it again, give a sigma.")
-            found = Noise("gaussian", 0.0)
-        else:
-            found = find_noise(volumes, given, image.modality, registry, pool)
-        if not found.is_pointwise:
-            require_memory(_SPECKLE_COPIES * volumes.values[: pool.count].nbytes, "denoising speckle")
-        volumes.stabilise(found)
-        whitening = Whitening(found, grid, pool)
-        scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
-        pipeline = pipeline.for_image(Traits.of(scene, grid))
-        stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
-        _check_used(stages, guide, labels)
-        check_device(device, stages)
-        if volumes.usable.any():
-            rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None), device)
-            whitening.undo(scene.volumes)
-        else:
-            _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")
-        volumes.restore(found)
-        if len(volumes.values) == 1 and found.spectrum is None:
-            _tell_if_clean(volumes)
-    pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)
-    return Result(
-        image.with_data(volumes.assemble(), record=pipeline.to_toml()), found, pipeline, rank, image, given.has_level
-    )
+    def run(found: Noise | None, backed_off: float) -> Result:
+        """Find the noise, unless it is known, and run the stages."""
+        rank = None
+        with pool, memory_budget(memory):
+            volumes = Volumes.of(image, given.narrow(inside), pool)
+            if image.record is not None and not given.has_level:
+                _log.warning("lrframe has denoised this image before. To denoise it again, give a sigma.")
+                found = Noise("gaussian", 0.0)
+            found = found or find_noise(volumes, given, image, registry, pool)
+            if not found.is_pointwise:
+                require_memory(_SPECKLE_COPIES * volumes.values[: pool.count].nbytes, "denoising speckle")
+            volumes.stabilise(found)
+            whitening = Whitening(found, grid, pool)
+            scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
+            chosen = pipeline.for_image(Traits.of(scene, grid))
+            stages = [stage.resolved(grid) for stage in chosen.override(of_stages, registry=registry).stages]
+            _check_used(stages, guide, labels)
+            check_device(device, stages)
+            if volumes.usable.any():
+                rank = run_stages(scene, stages, grid, pool, progress or (lambda share: None), device)
+                whitening.undo(scene.volumes)
+            else:
+                _log.warning(_UNCHANGED)
+            volumes.restore(found)
+            if len(volumes.values) == 1 and found.spectrum is None:
+                _tell_if_clean(volumes)
+        chosen = chosen.replace(stages=stages, noise=_pinned(given, found))
+        chosen = with_record(chosen, found, inputs, registry, backed_off)
+        data = _weakened(volumes.assemble(), image.data, chosen.strength)
+        return Result(image.with_data(data, record=chosen.to_toml()), found, chosen, rank, image, not given.is_blind)
+
+    result = run(None, 1.0)
+    if pipeline.backs_off and given.is_blind and not of_stages and (factor := assess(result).safe_factor) < 1:
+        _log.info("The first try removed anatomy, so lrframe lowers the noise level by %.0f%%.", 100 * (1 - factor))
+        lowered = result.noise.scaled(factor)
+        del result
+        result = run(lowered, factor)
+    return result
 
 
-def estimate_noise(
-    image: ImageLike,
-    *,
-    noise: str | None = None,
-    coils: int | None = None,
-    mask: ImageLike | None = None,
-    axes: str | None = None,
-    registry: Registry | None = None,
-) -> Noise:
-    """Find an image's noise as `denoise` does, and stop there."""
-    image = as_image(image, axes, None)
-    given = Given.combine(NoiseSettings(), image, None, model=noise, coils=coils)
-    with Workers() as pool:
-        volumes = Volumes.of(image, None if mask is None else as_mask(mask, image), pool)
-        return find_noise(volumes, given, image.modality, registry or installed(), pool)
+def _weakened(denoised: Array, source: Array, strength: float | None) -> Array:
+    """Turn `denoised`, in place, into ``source + strength * (denoised - source)``."""
+    if strength is not None and strength < 1:
+        for layer in layers_of(source.shape, int(np.argmax(denoised.strides))):
+            before, after = source[layer], denoised[layer]
+            with np.errstate(invalid="ignore"):
+                np.copyto(after, before + strength * (after - before), where=np.isfinite(before))
+    return denoised
 
 
 def _least_memory(image: Image) -> float:
@@ -198,8 +215,9 @@ def _tell_if_clean(volumes: Volumes) -> None:
 
 def _pinned(given: Given, found: Noise) -> NoiseSettings:
     """Write the noise into the settings if they can hold all of it. Otherwise a repeat estimates it again, alike."""
-    is_simple = np.ndim(found.sigma) == 0 and found.spectrum is None and found.covariance is None and not found.offset
-    if not is_simple or given.noise_scan is not None:
+    is_simple = np.ndim(found.sigma) == 0 and found.spectrum is None and found.covariance is None
+    if not (is_simple and found.sigma_is_in_image_units) or given.noise_scan is not None:
         return given.settings
     coils = found.coils if found.model == "noncentral-chi" else None
-    return given.settings.replace(model=found.model, sigma=found.typical_sigma, coils=coils, correlation=None)
+    sigma = given.settings.sigma or found.typical_sigma / (given.settings.sigma_factor or 1)
+    return given.settings.replace(model=found.model, sigma=sigma, coils=coils, correlation=None)

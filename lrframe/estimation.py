@@ -9,21 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from lrframe.anatomy import Patches, body_threshold
 from lrframe.arrays import Array, Mask
 from lrframe.errors import InputError
 from lrframe.image import Image
-from lrframe.inputs import ImageLike, as_image, as_sigma_map, as_volume_sigmas
+from lrframe.inputs import ImageLike, as_image, as_mask, as_sigma_map, as_volume_sigmas
 from lrframe.noise import Noise, spectrum_of
+from lrframe.noise.description import BodyLevel
 from lrframe.noise.maps import SmoothMap
 from lrframe.pipeline import NoiseSettings
 from lrframe.pipeline.model import DEFAULT_ESTIMATOR
 from lrframe.plugin import NoiseEstimator, Observation
-from lrframe.registry import Registry
+from lrframe.registry import Registry, installed
 from lrframe.threads import Workers
 from lrframe.volumes import Volumes
 
 _log = logging.getLogger(__name__)
 _NEVER_NEGATIVE = ("rician", "noncentral-chi", "poisson")
+_BODY_PATCHES = 2000
 _LAGS = np.arange(-5, 6)
 
 
@@ -84,6 +87,14 @@ class Given:
     def has_level(self) -> bool:
         return not (self.settings.sigma is None and self.sigma_map is None and self.noise_scan is None)
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether the level is the default estimator's alone."""
+        return not self.has_level and self.settings.sigma_factor in (None, 1) and self.settings.estimator is None
+
+    def with_modality(self, image: Image) -> Image:
+        return dataclasses.replace(image, modality=self.settings.modality) if self.settings.modality else image
+
     def narrow(self, mask: Mask | None) -> Mask | None:
         """Leave out the voxels for which a sigma map has no level."""
         if self.sigma_map is None:
@@ -109,7 +120,26 @@ class Given:
         return spectrum_of(functools.reduce(np.multiply.outer, along_axes))
 
 
-def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: Registry, workers: Workers) -> Noise:
+def estimate_noise(
+    image: ImageLike,
+    *,
+    modality: str | None = None,
+    noise: str | None = None,
+    coils: int | None = None,
+    mask: ImageLike | None = None,
+    axes: str | None = None,
+    registry: Registry | None = None,
+) -> Noise:
+    """Find an image's noise as `denoise` does, and stop there."""
+    image = as_image(image, axes, None)
+    given = Given.combine(NoiseSettings(), image, None, model=noise, coils=coils, modality=modality)
+    image = given.with_modality(image)
+    with Workers() as pool:
+        volumes = Volumes.of(image, None if mask is None else as_mask(mask, image), pool)
+        return find_noise(volumes, given, image, registry or installed(), pool)
+
+
+def find_noise(volumes: Volumes, given: Given, image: Image, registry: Registry, workers: Workers) -> Noise:
     settings = given.settings
     model = "noncentral-chi" if settings.coils and settings.model == "auto" else settings.model
     if volumes.is_complex and model not in ("auto", "gaussian"):
@@ -124,8 +154,11 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
         sigma=settings.sigma if given.sigma_map is None else given.sigma_map,
         spectrum=given.spectrum(seen.values.ndim - 1),
         coils=settings.coils,
-        modality=modality,
+        modality=image.modality,
         is_noise_only=seen is not volumes,
+        is_colour=image.axes.count("c") == 1 and seen.series_shape == (image.data.shape[image.axes.index("c")],),
+        voxel_size=image.voxel_size,
+        map=workers.map,
     )
     if model in _NEVER_NEGATIVE and Observation(volumes.values, volumes.usable).has_negatives:
         count = np.count_nonzero((volumes.values < 0) & volumes.usable)
@@ -135,9 +168,24 @@ def find_noise(volumes: Volumes, given: Given, modality: str | None, registry: R
     estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
     with estimator.blamed():
         found = _checked(estimator.estimate(observation), observation, estimator)
-    if given.volume_sigmas is None:
-        return found
-    return dataclasses.replace(found, covariance=np.diag(np.square(given.volume_sigmas / found.typical_sigma)))
+    if given.volume_sigmas is not None:
+        found = dataclasses.replace(found, covariance=np.diag(np.square(given.volume_sigmas / found.typical_sigma)))
+    found = dataclasses.replace(found, in_body=_level_in_body(found, volumes, image.units))
+    return found.scaled(settings.sigma_factor) if settings.sigma_factor else found
+
+
+def _level_in_body(noise: Noise, volumes: Volumes, units: str | None) -> BodyLevel:
+    levels = np.array([noise.typical_sigma])
+    if np.ndim(noise.sigma) or not noise.sigma_is_in_image_units:
+        count, *shape = volumes.values.shape
+        sides = tuple(min(length, 3) for length in shape)
+        patches = Patches.at_random((count,), tuple(shape), sides, _BODY_PATCHES)
+        patches = patches.only(np.asarray(patches.of(volumes.usable).all(axis=1)))
+        means = patches.of(volumes.values).mean(axis=1, dtype=float)
+        in_body = noise.spread_at(means, patches.centres)[means > body_threshold(means)]
+        levels = in_body if len(in_body) else levels
+    typical, low, high = np.quantile(levels, [0.5, 0.05, 0.95]).tolist()
+    return BodyLevel(typical, low, high, units)
 
 
 def _checked(found: Noise, observation: Observation, estimator: NoiseEstimator) -> Noise:

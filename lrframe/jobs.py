@@ -17,6 +17,7 @@ from lrframe.io.files import PathLike, each_series, on_grid_of
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
 from lrframe.result import Result
+from lrframe.verdict import GOOD, assess
 
 _log = logging.getLogger(__name__)
 
@@ -58,8 +59,15 @@ def _run(
     parts = load_scan(source, series, like)
     inputs = [source, like, *(value for key, value in options.items() if key != "pipeline")]
     outputs.check(parts, [Path(path) for path in inputs if isinstance(path, str | os.PathLike)])
-    found = "; ".join(str(result.noise) for result in denoise_parts(parts, outputs, options))
+    results = denoise_parts(parts, outputs, options)
+    found = "; ".join(str(result.noise) for result in results)
     _log.info("Wrote %s%s.", outputs.image, f" ({found})" if found else "")
+    _tell_verdicts(results)
+
+
+def _tell_verdicts(results: list[Result]) -> None:
+    for verdict in map(assess, results):
+        _log.log(logging.INFO if verdict.name == GOOD else logging.WARNING, "%s", verdict)
 
 
 def load_scan(source: Path, series: str | int | None, like: PathLike | None) -> list[Image]:
@@ -86,5 +94,5 @@ def _denoise_every_series(source: Path, outputs: Outputs, options: dict[str, Any
         for label, read in found:
             with located(f"series {label}"):
                 _log.info("Series %s...", label)
-                denoise_parts(read(), Outputs(folder / label, dtype=outputs.dtype), options)
+                _tell_verdicts(denoise_parts(read(), Outputs(folder / label, dtype=outputs.dtype), options))
     _log.info("Wrote %s.", outputs.image)

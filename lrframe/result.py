@@ -24,6 +24,7 @@ class Result:
     source: Image = field(repr=False)
     """What was denoised. It is not a copy."""
     is_level_given: bool = field(repr=False)
+    """Whether the level came from anywhere but the default estimator."""
 
     def _repr_png_(self) -> bytes:
         """Show the input, the output and the residual in a notebook."""

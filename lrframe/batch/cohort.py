@@ -11,8 +11,8 @@ import numpy as np
 import lrframe
 from lrframe.io.atomic import written_together
 from lrframe.report.html import render
-from lrframe.report.verdict import GOOD
 from lrframe.tables import write_csv
+from lrframe.verdict import GOOD
 
 DONE, KEPT, SKIPPED, FAILED, TO_DO = "done", "up to date", "skipped", "failed", "to do"
 TABLE, PAGE = "lrframe-batch.csv", "lrframe-batch.html"

@@ -22,6 +22,9 @@ class Job(Settings):
     output: str = parameter("", "The folder to write.")
     pipeline: str | InstanceOf[Pipeline] = parameter("default", "A name or a file. Or put [[stage]] tables in the job.")
     set: dict[str, Any] = parameter({}, "Pipeline keys to change, as with --set.")
+    strength: float | None = parameter(None, "The share of the change to apply. Default: 1.", ge=0, le=1)
+    sigma_factor: float | None = parameter(None, "Multiplies each scan's noise level. Default: 1.")
+    modality: str | None = parameter(None, "Of every scan: MR, CT, PT and so on. Default: from its files.")
     include: list[str] = parameter([], "Take only the scans whose relative path fits one of these patterns.")
     exclude: list[str] = parameter([], "Leave out the scans whose relative path fits one of these.")
     dicom: Literal["dicom", "nifti"] = parameter("dicom", "The format in which DICOM series are written.")
@@ -74,6 +77,9 @@ class Job(Settings):
         if source.is_relative_to(target):
             raise InputError(f"{self.output}: holds the input, which is never overwritten; choose another folder")
         pipeline = Pipeline.load(self.pipeline) if isinstance(self.pipeline, str) else self.pipeline
+        said = {key: value for key in ("sigma_factor", "modality") if (value := getattr(self, key)) is not None}
+        strength = pipeline.strength if self.strength is None else self.strength
+        pipeline = pipeline.replace(noise=pipeline.noise.replace(**said), strength=strength)
         # Stages are numbered for each image, so only keys for all of them can be checked now.
         pipeline.override(
             {key: value for key, value in self.set.items() if not any(map(str.isdecimal, key.split(".")))}

@@ -25,8 +25,8 @@ from lrframe.io.sidecars import modality_of, units_of
 from lrframe.jobs import denoise_parts
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
-from lrframe.report import assess
 from lrframe.result import Result
+from lrframe.verdict import assess
 
 _SAMPLE_SIZE = 20_000
 _MOSTLY_EQUAL = 0.85
@@ -75,7 +75,7 @@ def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
         kind=scan.kind or f"{image.modality} {image.axes} {image.series_shape}",
         shape="x".join(map(str, image.data.shape)),
         model=noise.model,
-        sigma=noise.typical_sigma,
+        sigma=noise.summary()["sigma"],
         snr=verdict.snr if math.isfinite(verdict.snr) else None,
         removed=verdict.removed,
         verdict=verdict.name,

@@ -17,6 +17,7 @@ from lrframe.cli.options import (
     Like,
     MaskFile,
     Memory,
+    Modality,
     NoiseModel,
     Overwrite,
     PhaseUnits,
@@ -25,6 +26,8 @@ from lrframe.cli.options import (
     Scan,
     Series,
     Sigma,
+    SigmaFactor,
+    Strength,
     Target,
     Workers,
     app,
@@ -53,7 +56,10 @@ def denoise(
     target: Target,
     pipeline: PipelineName = "default",
     assignments: Assignments = None,
+    strength: Strength = None,
     sigma: Sigma = None,
+    sigma_factor: SigmaFactor = None,
+    modality: Modality = None,
     noise: NoiseModel = None,
     coils: Coils = None,
     noise_scan: Annotated[Path | None, Option(metavar="F", help="Take the noise from a scan with no signal.")] = None,
@@ -76,7 +82,7 @@ def denoise(
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Denoise an image, and write a record of the run beside the result."""
+    """Denoise an image, say how it went, and write a record of the run beside the result."""
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
@@ -95,7 +101,10 @@ def denoise(
             dtype=dtype,
             overwrite=overwrite,
             pipeline=chosen,
+            strength=strength,
             sigma=level,
+            sigma_factor=sigma_factor,
+            modality=modality,
             noise=noise,
             coils=coils,
             noise_scan=noise_scan,
@@ -147,6 +156,7 @@ def convert(
 def show_noise(
     source: Scan,
     series: Series = None,
+    modality: Modality = None,
     noise: NoiseModel = None,
     coils: Coils = None,
     mask: MaskFile = None,
@@ -164,7 +174,7 @@ def show_noise(
     if plot.suffix.lower() != ".png" or plot.resolve() == source.resolve():
         raise lrframe.InputError(f"{plot}: the plot needs a name of its own, ending in .png")
     check_writable(plot, overwrite)
-    found = lrframe.estimate_noise(image, noise=noise, coils=coils, mask=mask)
+    found = lrframe.estimate_noise(image, modality=modality, noise=noise, coils=coils, mask=mask)
     print(f"Found {found}.")
     with written_together() as create:
         draw_noise(image, found, create(plot))

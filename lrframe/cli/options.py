@@ -53,6 +53,13 @@ Assignments = Annotated[
 Sigma = Annotated[
     str | None, Option(metavar="S", help="Noise level in the image's units, or a map file. Default: estimated.")
 ]
+SigmaFactor = Annotated[
+    float | None, Option(metavar="F", help="Multiply the noise level by this, and keep its map and spectrum.")
+]
+Strength = Annotated[
+    float | None, Option(metavar="S", help="From 0 to 1, the default: the share of the change to apply.")
+]
+Modality = Annotated[str | None, Option(metavar="M", help="MR, CT, PT, NM, US and so on. Default: from the file.")]
 PhaseUnits = Annotated[str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 

@@ -81,6 +81,9 @@ def batch(
         str | None, Option(metavar="P", help="A name or a file. Default: the job's, or default.")
     ] = None,
     assignments: options.Assignments = None,
+    strength: options.Strength = None,
+    sigma_factor: options.SigmaFactor = None,
+    modality: options.Modality = None,
     include: Annotated[list[str] | None, Option(metavar="PATTERN", help="Take only these scans. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these scans out. Repeatable.")] = None,
     phase_units: options.PhaseUnits = None,
@@ -102,8 +105,10 @@ def batch(
     job = lrframe.Job.load(source) if source.is_file() else lrframe.Job(input=str(source))
     changes: dict[str, object] = {"output": target, "pipeline": pipeline, "include": include, "exclude": exclude}
     changes |= {"phase_units": phase_units, "report": report, "set": job.set | parse_assignments(assignments or [])}
-    changes |= {"device": device}
+    changes |= {"device": device, "modality": modality}
     job = job.replace(**{key: value for key, value in changes.items() if value})
+    numbers = {"strength": strength, "sigma_factor": sigma_factor}
+    job = job.replace(**{key: value for key, value in numbers.items() if value is not None})
     with progress_bar(quiet or dry_run) as progress:
         cohort = lrframe.run_batch(
             job,

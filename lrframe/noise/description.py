@@ -1,21 +1,31 @@
 """A distribution, a level and a correlation: all that the rest of lrframe knows about noise."""
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
 from lrframe.errors import InputError, suggest
 from lrframe.noise import transforms
-from lrframe.noise.maps import Map, SmoothMap
+from lrframe.noise.maps import Map, SmoothMap, values_at
 from lrframe.noise.spectrum import neighbour_correlation
 from lrframe.parts import Window
 
 MODELS = ("gaussian", "rician", "noncentral-chi", "poisson", "poisson-gaussian", "speckle", "log-speckle")
 _SAMPLE_SIZE = 10_000
+
+
+class BodyLevel(NamedTuple):
+    """The noise's standard deviation inside the body, in the image's units: its median, 5th and 95th percentiles."""
+
+    typical: float
+    low: float
+    high: float
+    units: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,8 @@ class Noise:
 
     is_lasting: bool = False
     """Whether it stays from one volume to the next, as speckle does. The presets then denoise each volume alone."""
+    in_body: BodyLevel | None = None
+    """What messages, records and tables give. lrframe fills it in; an estimator need not."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -74,18 +86,32 @@ class Noise:
         return "speckle" not in self.model
 
     @property
+    def sigma_is_in_image_units(self) -> bool:
+        return not self.counts_events and self.model != "speckle"
+
+    @property
     def counts_events(self) -> bool:
         return "poisson" in self.model
 
+    def scaled(self, factor: float) -> Self:
+        """Multiply the level, and keep its map and spectrum."""
+        if body := self.in_body:
+            body = BodyLevel(factor * body.typical, factor * body.low, factor * body.high, body.units)
+        sigma = self.sigma / (1 / factor) if isinstance(self.sigma, SmoothMap) else self.sigma * factor
+        return dataclasses.replace(self, sigma=sigma, in_body=body)
+
     def summary(self) -> dict[str, Any]:
-        """Return the description as a few plain numbers."""
-        facts: dict[str, Any] = {"model": self.model, "sigma": self.typical_sigma}
+        """Return the description as a few plain numbers. Its sigma is `in_body`."""
+        body = self.in_body or BodyLevel(self.typical_sigma, self.typical_sigma, self.typical_sigma)
+        facts: dict[str, Any] = {"model": self.model, "sigma": body.typical}
+        if body.units:
+            facts["units"] = body.units
         if self.model == "noncentral-chi":
             facts["coils"] = self.coils
         if self.model == "poisson-gaussian":
             facts["offset"] = self.offset
-        if (level := self.relative_level) is not None:
-            facts["sigma_range"] = [self.typical_sigma * float(extreme) for extreme in (level.min(), level.max())]
+        if body.high > 1.01 * body.low:
+            facts["sigma_range"] = [body.low, body.high]
         if self.spectrum is not None:
             facts["correlation"] = [round(value, 2) + 0.0 for value in neighbour_correlation(self.spectrum)]
         if self.covariance is not None:
@@ -94,9 +120,9 @@ class Noise:
 
     def __str__(self) -> str:
         facts = self.summary()
-        words = f"{self.model} noise, sigma {facts['sigma']:.4g}"
+        words = f"{self.model} noise, sigma {_short(facts['sigma'])} {facts.get('units', '')}".rstrip()
         if "sigma_range" in facts:
-            words += ", varying from {:.3g} to {:.3g}".format(*facts["sigma_range"])
+            words += " in the body, varying from {} to {}".format(*map(_short, facts["sigma_range"]))
         if "coils" in facts:
             words += f", {self.coils} coils"
         if "correlation" in facts:
@@ -115,6 +141,11 @@ class Noise:
         """Return the noise level in the image's units at each voxel of a clean volume."""
         return np.broadcast_to(self._transform(()).spread(signal), signal.shape).astype(np.float32)
 
+    def spread_at(self, signal: Array, places: tuple[Array, ...]) -> Floats:
+        """Return the same at some voxels, given the signal there."""
+        sigma = self.sigma if isinstance(self.sigma, float | int) else values_at(self.sigma, places)
+        return dataclasses.replace(self, sigma=sigma).spread(signal)
+
     def _transform(self, window: Window) -> transforms.Gaussian:
         level: Any = self.sigma
         sigma = np.asarray(level[window] if window and np.ndim(level) else level, np.float32)
@@ -129,3 +160,8 @@ class Noise:
                 return transforms.LogSpeckle(sigma)
             case _:
                 return transforms.Gaussian(sigma)
+
+
+def _short(number: float) -> str:
+    """Three digits, with no exponent for the thousands that PET has."""
+    return f"{float(f'{number:.3g}'):g}"

@@ -18,7 +18,10 @@ from lrframe.plugin import NoiseEstimator, Plugin, Similarity, Solver
 from lrframe.registry import Registry, installed
 from lrframe.settings import Settings, parameter
 
-DEFAULT_ESTIMATOR = "flat-patches"
+DEFAULT_ESTIMATOR = "learned"
+_MODALITIES = ("MR", "CT", "PT", "NM", "US", "IVUS", "OCT", "OPT", "CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG", "OT")
+_EVERYDAY_NAMES = {"MRI": "MR", "PET": "PT", "SPECT": "NM", "CBCT": "CT"}
+_OWN_KEYS = ("description", "strength", "backs_off", "record")
 
 
 class NoiseSettings(Settings):
@@ -26,6 +29,10 @@ class NoiseSettings(Settings):
 
     model: str = parameter("auto", f"The distribution: auto, {', '.join(MODELS)}.")
     sigma: float | None = parameter(None, "The noise level in the image's units. Default: estimated.", ge=0)
+    sigma_factor: float | None = parameter(
+        None, "Multiplies the level, and keeps its map and spectrum. Default: 1.", ge=0.01, le=100
+    )
+    modality: str | None = parameter(None, f"One of {', '.join(_MODALITIES)}. Default: from the file.")
     coils: int | None = parameter(
         None, "Channels summed in squares, for noncentral-chi. Default: estimated.", ge=1, le=64
     )
@@ -40,6 +47,14 @@ class NoiseSettings(Settings):
         if model not in ("auto", *MODELS):
             raise ValueError(f"not a noise model; {suggest(model, ['auto', *MODELS])}")
         return model
+
+    @field_validator("modality")
+    @classmethod
+    def _known_modality(cls, name: str | None) -> str | None:
+        code = name and _EVERYDAY_NAMES.get(name.upper(), name.upper())
+        if code not in (None, *_MODALITIES):
+            raise ValueError(f"not a modality; {suggest(str(code), _MODALITIES)}")
+        return code
 
     @field_validator("correlation")
     @classmethod
@@ -61,6 +76,8 @@ class Pipeline(Settings):
     stages: list[InstanceOf[Stage]]
     noise: InstanceOf[NoiseSettings] = NoiseSettings()
     description: str | None = None
+    strength: float | None = parameter(None, "The share of the change to apply. Default: 1.", ge=0, le=1)
+    backs_off: bool | None = parameter(None, "Run again at a lower level if the verdict finds anatomy removed.")
     record: dict[str, Any] | None = None
     """What a past run wrote down. It has no effect on the result."""
 
@@ -83,7 +100,7 @@ class Pipeline(Settings):
     def from_document(cls, document: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Build a pipeline from the tables of a pipeline file."""
         registry = registry or installed()
-        check_outline(document, required=("stage",), optional=("description", "noise", "record"))
+        check_outline(document, required=("stage",), optional=("noise", *_OWN_KEYS))
         stages = []
         for number, table in enumerate(document["stage"], start=1):
             with located(f"stage {number}"):
@@ -91,11 +108,11 @@ class Pipeline(Settings):
         with located("noise"):
             given = as_table(document.get("noise", {}))
             noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
-        return cls(stages=stages, noise=noise, description=document.get("description"), record=document.get("record"))
+        return cls(stages=stages, noise=noise, **{key: document.get(key) for key in _OWN_KEYS})
 
     def to_document(self) -> dict[str, Any]:
         table = self.to_table()
-        notes: dict[str, Any] = {key: table[key] for key in ("description", "record") if key in table}
+        notes: dict[str, Any] = {key: table[key] for key in _OWN_KEYS if key in table}
         return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "stage": table["stages"]}
 
     def to_toml(self) -> str:

@@ -33,7 +33,9 @@ def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
     return {name: _checksum(array) for name, array in arrays.items() if array is not None}
 
 
-def with_record(pipeline: Pipeline, found: Noise, inputs: dict[str, str], registry: Registry) -> Pipeline:
+def with_record(
+    pipeline: Pipeline, found: Noise, inputs: dict[str, str], registry: Registry, backed_off: float = 1.0
+) -> Pipeline:
     versions = {
         "lrframe": lrframe.__version__,
         "python": platform.python_version(),
@@ -41,9 +43,8 @@ def with_record(pipeline: Pipeline, found: Noise, inputs: dict[str, str], regist
         "numba": numba.__version__,
     }
     plugins = {f"{plugin.kind} {plugin.name}": registry.provider_of(plugin) for plugin in pipeline.plugins}
-    return pipeline.replace(
-        record={"noise": found.summary(), "versions": versions, "plugins": plugins, "inputs": inputs}
-    )
+    noise = found.summary() | ({"backed_off": backed_off} if backed_off < 1 else {})
+    return pipeline.replace(record={"noise": noise, "versions": versions, "plugins": plugins, "inputs": inputs})
 
 
 def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:

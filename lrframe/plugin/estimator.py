@@ -2,8 +2,9 @@
 
 import functools
 from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,10 +31,15 @@ class Observation:
     """A hint from the header, as DICOM spells it: MR, CT, PT, NM, US and so on."""
     is_noise_only: bool = False
     """Whether the volumes are a scan with no signal."""
+    is_colour: bool = False
+    """Whether the volumes are the channels of one picture."""
+    voxel_size: tuple[float, ...] | None = None
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]] = map
+    """Like the built-in `map`, on the run's threads."""
 
     @property
     def is_speckled(self) -> bool:
-        return self.modality == "US" or self.model in ("speckle", "log-speckle")
+        return self.modality in ("US", "IVUS", "OCT", "OPT", "IVOCT") or self.model in ("speckle", "log-speckle")
 
     @functools.cached_property
     def has_negatives(self) -> bool:

@@ -13,8 +13,8 @@ from lrframe.image import as_figures
 from lrframe.io.atomic import check_writable, written_together
 from lrframe.report.html import png_address, render
 from lrframe.report.scale import Scale
-from lrframe.report.verdict import GOOD, Verdict, assess
 from lrframe.result import Result
+from lrframe.verdict import GOOD, Verdict, assess
 
 # These keep a page to about 15 MB, unless its slices are very large.
 _MOST_PIXELS = 24e6

@@ -92,10 +92,11 @@ def tune(
     pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline, registry=registry)
     image, rng = as_image(image, axes, voxel_size), np.random.default_rng(seed)
     given = Given.combine(pipeline.noise, image, None, model=noise, sigma=sigma, coils=coils)
+    image = given.with_modality(image)
     with Workers(workers) as pool:
         clean = None if reference is None else _clean_volumes(reference, image, pool)
         volumes = Volumes.of(image, given.narrow(None if mask is None else as_mask(mask, image)), pool)
-        found = find_noise(volumes, given, image.modality, registry, pool)
+        found = find_noise(volumes, given, image, registry, pool)
         volumes.stabilise(found)
         if not volumes.usable.any():
             raise InputError("the image has no noise to tune on, or no voxel that holds data")

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from lrframe.plugin import Array, Mask
-from lrframe_plugins.noise.blocks import Blocks
+from lrframe_plugins.noise.survey import Survey, share_beyond_error
 
 LONG_SERIES = 11
 _NOISE_VOLUMES = 4
 _SAMPLED_VOXELS = 20_000
 _UNEQUAL_LONG = 1.6
-_UNEQUAL_SHORT = 0.25
+_SCALE_ERROR = 0.08
 
 
 def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None] | None:
@@ -58,15 +58,15 @@ def _marchenko_pastur_quantiles(shares: Array, ratio: float) -> Array:
     return np.interp(shares, np.cumsum(density) / density.sum(), places)
 
 
-def volume_covariance(blocks: Blocks, fine: Array, weights: Array, count: int) -> Array | None:
-    """Return a short series' noise covariance from its blocks' fine coefficients, or None if it is the identity."""
-    cells, places = np.unique(blocks.cell, return_inverse=True)
-    coefficients, cell_weights = np.zeros((count, len(cells), fine.shape[1])), np.zeros((count, len(cells)))
-    coefficients[blocks.volume, places], cell_weights[blocks.volume, places] = fine, weights
-    shared = cell_weights.min(axis=0)
-    if np.count_nonzero(shared) < 30:
-        return None
-    rows = (coefficients * np.sqrt(shared)[:, None]).reshape(count, -1)
-    covariance = rows @ rows.T
-    covariance /= np.exp(np.log(np.diag(covariance)).mean())
-    return covariance if np.abs(covariance - np.eye(count)).max() > _UNEQUAL_SHORT else None
+def principal_axes(volumes: Array, usable: Mask) -> Array:
+    """Return the rotation that makes a few volumes uncorrelated, with an axis in each row."""
+    sample = volumes[:, usable][:, :: np.count_nonzero(usable) // _SAMPLED_VOXELS | 1]
+    return np.linalg.eigh(np.cov(sample))[1].T
+
+
+def volume_scales(surveys: list[Survey]) -> Array:
+    """Return each volume's level over the typical one. They are all 1 if they differ no more than the network errs."""
+    common = Survey.pooled(surveys).log_sigma
+    logarithms = np.array([np.average(survey.log_sigma - common, weights=survey.weight) for survey in surveys])
+    logarithms -= np.median(logarithms)
+    return np.exp(logarithms * share_beyond_error(np.max(logarithms**2), _SCALE_ERROR))

@@ -1,0 +1,161 @@
+"""Judge a result by the flattest tissue in it, which shows how much noise the scan can hold and how much is left."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrframe.anatomy import Patches, body_threshold
+from lrframe.arrays import Array, Shape
+from lrframe.estimation import estimate_noise
+from lrframe.noise import Noise, chi_variance, cosine_matrix, neighbour_correlation
+from lrframe.result import Result
+
+GOOD, TOO_LITTLE, TOO_MUCH = "good", "too little removed", "anatomy in the residual"
+
+_PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 2)}
+_MOST_PATCHES, _FEWEST_PATCHES = 4000, 200
+_FLAT_SHARE, _DETAILED_SHARE, _COARSE_SHARE = 1 / 7, 1 / 3, 1 / 4
+_LEAST_ROOM, _MOST_COARSE = 0.6, 1.4
+_ALL_GONE, _NONE_GONE = 0.35, 0.8
+# Noise piles patches up at one energy, where anatomy spreads them out.
+_WIDEST_PILE = 1.6
+_CLEARLY_OFF = 2.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The figures are from small patches inside the body, and are those of a run at full strength."""
+
+    name: str
+    """One of "good", "too little removed" and "anatomy in the residual"."""
+    explanation: str
+    removed: float
+    """The residual's standard deviation over the level that the run took. Near 0.9 if all the noise has gone."""
+    coarse: float
+    """The same where the image has most detail, over the noise that flat tissue allows. It should be under 1."""
+    snr: float
+    """The median signal over the level."""
+    left: float = 1.0
+    """The share of flat tissue's fine grain that is still there."""
+    safe_factor: float = 1.0
+    """What the level should be multiplied by to spare the anatomy. Under 1 only if some was removed."""
+
+    def __str__(self) -> str:
+        return f"{self.name.capitalize()}. {self.explanation}"
+
+
+def assess(result: Result) -> Verdict:
+    """Tell whether too little was removed, or too much, without trusting the level that the run took.
+
+    Where no tissue is flat enough to tell, a level that was given is compared with the default estimate.
+    """
+    patches, before, after = _denoised_body(result)
+    means = after.mean(axis=1)
+    levels = _levels(result.noise, means, patches)
+    if not (levels > 0).any() or before.shape[1] < 4:
+        return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
+    live = levels > 0
+    basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
+    evidence = _Evidence(*(values[live] @ basis.T / levels[live, None] for values in (before, after)))
+    room, coarse, left = evidence.room, evidence.coarse, evidence.left
+    # Each falls smoothly from 1, so that like scans are treated alike.
+    safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, 1)
+    figures = evidence.removed, coarse, float(np.median(np.abs(means[live]) / levels[live])), left, safe_factor
+
+    given = 1.0
+    if result.is_level_given and left > _ALL_GONE and (blind := estimate_noise(result.source)).typical_sigma:
+        given = float(np.median(levels[live]) / np.median(_levels(blind, means, patches)[live]))
+    if room < _LEAST_ROOM or given > _CLEARLY_OFF:
+        excess = max(1 / room, given)
+        words = f"The noise was taken to be {excess:.1f} times what the image holds, so faint detail may be lost."
+        return Verdict(TOO_MUCH, words + _advice(result, 1 / excess), *figures)
+    if coarse > _MOST_COARSE:
+        words = f"Edges and detail changed by {coarse:.1f} times the noise, so some may be lost."
+        return Verdict(TOO_MUCH, words + _advice(result, safe_factor), *figures)
+    if given < 1 / _CLEARLY_OFF or (left > _NONE_GONE and evidence.is_piled):
+        words = f"Flat tissue still has {min(left, 1):.0%} of its grain, which looks like noise."
+        return Verdict(TOO_LITTLE, words + _advice(result, 1 / given if given < 1 / _CLEARLY_OFF else room), *figures)
+    if left > _NONE_GONE:
+        return Verdict(GOOD, "The noise is small beside this image's fine detail, which was kept.", *figures)
+    words = f"Flat tissue lost {1 - left:.0%} of its grain, and edges changed no more than noise would change them."
+    return Verdict(GOOD, words, *figures)
+
+
+class _Evidence:
+    """Cosine coefficients of patches, from coarse to fine, in units of the level that the run took."""
+
+    def __init__(self, before: Array, after: Array) -> None:
+        fine = np.s_[:, int(_COARSE_SHARE * before.shape[1]) :]
+        residual, by_detail = _energy(before - after), np.argsort(_energy(after))
+        flat = by_detail[: math.ceil(_FLAT_SHARE * len(after))]
+        detailed = by_detail[-math.ceil(_DETAILED_SHARE * len(after)) :]
+        grain = np.maximum(_energy(before[fine])[flat], 1e-20)
+        # The flat patches' residual shows how the noise is shared between the fine frequencies and the rest.
+        whole_over_fine = (residual[flat].mean() + 1e-20) / (_energy((before - after)[fine])[flat].mean() + 1e-20)
+        self.room = math.sqrt(np.median(grain) * whole_over_fine)
+        """The most noise that flat tissue can hold."""
+        self.left = math.sqrt(np.median(_energy(after[fine])[flat] / grain))
+        self.removed = math.sqrt(residual.mean())
+        self.coarse = math.sqrt(residual[detailed].mean()) / min(self.room, 1)
+        lowest, low = np.sqrt(np.quantile(_energy(after[fine]), [0.08, 0.4]))
+        self.is_piled = bool(low < _WIDEST_PILE * lowest)
+
+
+def _energy(coefficients: Array) -> Array:
+    return np.square(coefficients).mean(axis=1)
+
+
+def _advice(result: Result, factor: float) -> str:
+    factor *= result.pipeline.noise.sigma_factor or 1
+    return f" Try --sigma-factor {factor:.2g}" + ", or leave the level to lrframe" * result.is_level_given + "."
+
+
+def _denoised_body(result: Result) -> tuple[Patches, Array, Array]:
+    """Return patches that lie in the body and were denoised, with the input and the output at full strength."""
+    image = result.source
+    count = int(np.clip(image.data.size / 32, _FEWEST_PATCHES, _MOST_PATCHES))
+    patches = Patches.at_random(image.series_shape, image.spatial_shape, _patch_shape(result), count)
+    before, after = (patches.of(image.space_last(data)) for data in (image.data, result.data))
+    before, after = (np.abs(values) if values.dtype.kind == "c" else values.astype(float) for values in (before, after))
+    kept = np.isfinite(before).all(axis=1) & (np.mean(before != after, axis=1) > 0.9)
+    means = np.where(kept[:, None], after, 0).mean(axis=1)
+    kept &= means > body_threshold(means[kept])
+    before, after = before[kept], after[kept]
+    return patches.only(kept), before, before + (after - before) / (result.pipeline.strength or 1)
+
+
+def _patch_shape(result: Result) -> Shape:
+    """A patch is thinnest across the slices."""
+    shape, voxel_size = result.source.spatial_shape, result.source.voxel_size
+    axes = sorted((axis for axis, length in enumerate(shape) if length > 1), key=lambda a: (voxel_size[a], -shape[a]))
+    sides = dict(zip(axes, _PATCH[max(len(axes), 1)], strict=False))
+    return tuple(min(sides.get(axis, 1), length) for axis, length in enumerate(shape))
+
+
+def _levels(noise: Noise, means: Array, patches: Patches) -> Array:
+    levels = np.nan_to_num(noise.spread_at(means, patches.centres))
+    if noise.model not in ("rician", "noncentral-chi"):
+        return levels
+    # Near the floor a magnitude varies less than its channels do.
+    magnitudes = np.sqrt(np.square(means / np.maximum(levels, 1e-30)) + 2 * noise.coils - 1)
+    return levels * np.sqrt(chi_variance(magnitudes, noise.coils))
+
+
+def _share_beside_mean(noise: Noise, shape: Shape) -> float:
+    """Correlated noise moves a patch as a whole. Return the variance that it leaves for each other coefficient."""
+    if noise.spectrum is None:
+        return 1.0
+    in_mean = math.prod(
+        np.mean(np.clip(correlation, 0, 0.98) ** np.subtract.outer(np.arange(side), np.arange(side)) ** 2)
+        for correlation, side in zip(neighbour_correlation(noise.spectrum), shape, strict=True)
+    )
+    return float((1 - in_mean) / (1 - 1 / math.prod(shape)))
+
+
+@functools.lru_cache(maxsize=8)
+def _cosines(shape: Shape) -> Array:
+    """Return a patch's basis from coarse to fine, less its mean, which also holds the bias taken from a magnitude."""
+    frequencies = sum(np.ix_(*((np.arange(side) / side) ** 2 for side in shape)))
+    return functools.reduce(np.kron, map(cosine_matrix, shape))[np.argsort(np.ravel(frequencies), kind="stable")[1:]]

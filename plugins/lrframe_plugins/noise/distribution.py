@@ -1,0 +1,88 @@
+"""Which distribution the noise has. The user and the files come first; without them Gaussian does least harm."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lrframe.noise import speckle_logarithm
+from lrframe.plugin import Array, InputError, Observation
+from lrframe_plugins.noise.floor import count_coils
+from lrframe_plugins.noise.patches import coarse_and_fine
+
+_X_RAY = ("CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG")
+_OFFSETS = np.geomspace(0.01, 30, 40)
+"""Those tried, over the image's range. With the largest, the noise is as good as Gaussian."""
+
+
+@dataclass(frozen=True)
+class Distribution:
+    model: str
+    coils: int = 1
+    offset: float = 0.0
+
+    @classmethod
+    def stated(cls, observation: Observation) -> Self | None:
+        """Return what the options or the modality say, if anything."""
+        modality = observation.modality
+        if observation.model is not None:
+            return cls(observation.model, observation.coils or 1)
+        if observation.is_noise_only:
+            return cls("gaussian" if observation.has_negatives else "noncentral-chi")
+        if modality == "MR":
+            return cls("gaussian" if observation.has_negatives else "rician")
+        # A level that was given is a standard deviation, which a Poisson's sigma is not.
+        if observation.sigma is not None or modality == "CT":
+            return None if modality is None else cls("gaussian")
+        if modality in ("PT", "NM"):
+            return cls("poisson-gaussian" if observation.has_negatives else "poisson")
+        if modality in _X_RAY:
+            return cls("poisson-gaussian")
+        return cls("log-speckle") if observation.is_speckled else None
+
+    @property
+    def is_magnitude(self) -> bool:
+        return self.model in ("rician", "noncentral-chi")
+
+    @property
+    def is_speckle(self) -> bool:
+        return "speckle" in self.model
+
+    def completed(self, observation: Observation, patches: Array) -> Self:
+        """Find the coils or the offset, if the model has one that was not given."""
+        if self.model == "poisson-gaussian" and len(patches):
+            return replace(self, offset=_best_offset(patches))
+        if self.model != "noncentral-chi" or observation.coils:
+            return self
+        if (coils := count_coils(patches, is_all_floor=observation.is_noise_only)) is None:
+            raise InputError("the image has no background from which to count the coils; give --coils")
+        return type(self)("rician") if coils == 1 and observation.model is None else replace(self, coils=coils)
+
+    def stabilised(self, values: Array) -> Array:
+        """Return values whose noise has the standard deviation `Noise.sigma`, if it follows the signal."""
+        if "poisson" in self.model:
+            return 2 * np.sqrt(np.maximum(values + np.float32(self.offset), 0))
+        return speckle_logarithm(values, np.ones(values.shape, bool)) if self.model == "speckle" else values
+
+
+def count_gain(patches: Array) -> float | None:
+    """Return the value of one count, if the values are whole counts whose variance equals their mean."""
+    values = patches[:: len(patches) // 300 + 1].astype(float)
+    steps = np.diff(np.unique(values))
+    if len(patches) < 20 or values.min() < 0 or steps.min() < 1e-5 * values.max():
+        return None
+    gain = values.max() / round(values.max() / steps.min())
+    if np.abs(values / gain - np.rint(values / gain)).max() > 0.01:
+        return None
+    means = patches.reshape(len(patches), -1).mean(axis=1, dtype=float)
+    ratios = (coarse_and_fine(patches)[1] / means / gain)[np.argsort(means)]
+    return gain if all(0.8 < np.median(third) < 1.25 for third in np.array_split(ratios, 3)) else None
+
+
+def _best_offset(patches: Array) -> float:
+    """Return the offset under which the patches' fine detail follows their mean most closely."""
+    means, (_, fine) = patches.reshape(len(patches), -1).mean(axis=1, dtype=float), coarse_and_fine(patches)
+    # The transform is defined only above minus the offset.
+    offsets = _OFFSETS * np.ptp(patches) - min(float(patches.min()), 0)
+    misfits = np.log(fine + 1e-6 * fine.mean()) - np.log(means + offsets[:, None])
+    return float(offsets[np.abs(misfits - np.median(misfits, axis=1, keepdims=True)).mean(axis=1).argmin()])

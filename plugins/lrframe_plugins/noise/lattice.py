@@ -1,0 +1,98 @@
+"""Where the network's blocks lie in a volume: in layers, evenly over the usable voxels, and alike from either end."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lrframe.noise import Map, smooth_map
+from lrframe.plugin import Array, Indices, Mask, Shape
+from lrframe_plugins.noise.features import DEPTH, SIDE
+
+_MOST_PER_LAYER, _FEWEST_LAYERS = 8000, 4
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Its axes are layers, rows and columns."""
+
+    image_shape: Shape
+    order: tuple[int, ...]
+    """The image's axis for each of its own. An image with fewer than three has more of length 1 after them."""
+    depth: int
+    starts: list[Indices]
+
+    @classmethod
+    def over(cls, usable: Mask, voxel_size: tuple[float, ...], wanted: float) -> Self | None:
+        """Lay about `wanted` blocks over one volume's usable voxels. None if no block fits."""
+        solid = usable.reshape(usable.shape + (1,) * (3 - usable.ndim))
+        plan = np.asarray(solid.any(axis=2))
+        spans = [np.flatnonzero(line) for line in (plan.any(axis=1), plan.any(axis=0), solid.any(axis=(0, 1)))]
+        lengths = [int(np.ptp(span)) + 1 if len(span) else 0 for span in spans]
+        order = _slices_first(lengths, (*voxel_size, 1.0, 1.0, 1.0)[:3])
+        slices, rows, columns = (lengths[axis] for axis in order)
+        if min(rows, columns) < SIDE:
+            return None
+        depth = DEPTH if slices >= DEPTH else 1
+        abreast = rows * columns / SIDE**2
+        layers = min(max(wanted / abreast, _FEWEST_LAYERS), math.ceil(slices / depth))
+        density = min(math.sqrt(min(wanted / layers, _MOST_PER_LAYER) / abreast), 2)
+        counts = [layers, *(max((length - SIDE) / SIDE * density, length > SIDE) + 1 for length in (rows, columns))]
+        starts = [
+            spans[axis][0] + _spread(lengths[axis] - side, round(count))
+            for axis, side, count in zip(order, (depth, SIDE, SIDE), counts, strict=True)
+        ]
+        return cls(usable.shape, order, depth, starts)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(len(starts) for starts in self.starts)
+
+    @property
+    def strides(self) -> list[float]:
+        """From each block to the next, in blocks."""
+        return [
+            float(np.diff(starts).mean()) / side if len(starts) > 1 else 1.0
+            for starts, side in zip(self.starts, self._block, strict=True)
+        ]
+
+    @property
+    def _block(self) -> Shape:
+        return self.depth, SIDE, SIDE
+
+    def cut(self, volume: Array, layers: slice = slice(None)) -> Array:
+        """Return (layers, rows, columns, depth, SIDE, SIDE)."""
+        solid = volume.reshape(volume.shape + (1,) * (3 - volume.ndim)).transpose(self.order)
+        return sliding_window_view(solid, self._block)[np.ix_(self.starts[0][layers], *self.starts[1:])]
+
+    def in_image_axes(self, values: Array) -> Array:
+        arranged = values.transpose(np.argsort(self.order))
+        return arranged.reshape(arranged.shape[: len(self.image_shape)])
+
+    def to_map(self, values: Array) -> Map:
+        """Interpolate a value for each block to every voxel."""
+        weights = []
+        for length, own in zip(self.image_shape, np.argsort(self.order), strict=False):
+            knots = np.arange(self.shape[own])
+            places = np.interp(np.arange(length), self.starts[own] + (self._block[own] - 1) / 2, knots)
+            weights.append(np.maximum(1 - np.abs(knots[:, None] - places), 0))
+        return smooth_map(self.in_image_axes(values), weights)
+
+
+def _slices_first(lengths: list[int], voxel_size: tuple[float, ...]) -> tuple[int, ...]:
+    """Take as a slice's axes the two that are long enough, and most alike in voxel size and then in length."""
+
+    def unlikeness(order: tuple[int, ...]) -> tuple[float, ...]:
+        _, down, across = order
+        shorter = min(lengths[down], lengths[across])
+        return -min(shorter, 2 * SIDE), round(abs(math.log(voxel_size[down] / voxel_size[across])), 2), -shorter
+
+    return min([(2, 0, 1), (1, 0, 2), (0, 1, 2)], key=unlikeness)
+
+
+def _spread(room: int, count: int) -> Indices:
+    """Return about `count` places from 0 to `room` that are their own mirror image."""
+    half = np.rint(np.linspace(0, room, count)[: (count + 1) // 2]).astype(int)
+    return np.unique([half, room - half])

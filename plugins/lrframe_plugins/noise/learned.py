@@ -1,0 +1,196 @@
+"""The default estimator: a small network reads the level and the spectrum from blocks of the image."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from lrframe.noise import Map, Noise, chi_variance, neighbour_correlation
+from lrframe.plugin import Array, Mask, NoiseEstimator, Observation, parameter
+from lrframe_plugins.noise import floor, series
+from lrframe_plugins.noise.distribution import Distribution, count_gain
+from lrframe_plugins.noise.flat_patches import white_level
+from lrframe_plugins.noise.lattice import Lattice
+from lrframe_plugins.noise.patches import sample_patches
+from lrframe_plugins.noise.survey import Survey
+
+_GAUSSIAN = Distribution("gaussian")
+_PATCHES = 1500
+_FEWEST_BLOCKS = 4
+_VOXELS_PER_BLOCK = {False: 160, True: 900}
+_SURE = 0.9
+_CT_QUIET_GRAINS = 6.0
+_MEAN_VOLUMES = 8
+
+
+class Learned(NoiseEstimator):
+    """Finds the level, its map and the correlation with a small network that was trained on simulated scanners.
+
+    The network only weighs the energies that it measures in blocks of the image. It never makes a pixel.
+    """
+
+    name = "learned"
+
+    blocks: int = parameter(1200, "Blocks to read, at least. A large image gets more.", ge=100, le=1_000_000)
+
+    def estimate(self, observation: Observation) -> Noise:
+        scan = _Scan(observation, self.blocks)
+        distribution = scan.distribution()
+        noise = Noise(distribution.model, 0.0, None, distribution.coils, distribution.offset)
+        if observation.sigma is None or observation.spectrum is None:
+            noise = scan.measured(noise, distribution)
+        return noise if observation.sigma is None else dataclasses.replace(noise, sigma=observation.sigma)
+
+
+class _Scan:
+    """One image, and what has been measured in it so far."""
+
+    def __init__(self, observation: Observation, blocks: int) -> None:
+        self._observation, self._least_blocks = observation, blocks
+        self._surveys: dict[Distribution, list[Survey]] = {}
+
+    def distribution(self) -> Distribution:
+        observation = self._observation
+        stated = Distribution.stated(observation)
+        if stated is None:
+            return self._inferred()
+        if stated.is_speckle and observation.model != "log-speckle":
+            is_linear = not observation.has_negatives and (observation.sigma is not None or self._is("speckle", 0.5))
+            return Distribution("speckle" if is_linear else "log-speckle")
+        if stated.model == "rician" and observation.model is None and observation.sigma is None:
+            return self._of_several_coils() or stated
+        has_more_to_find = stated.model in ("poisson-gaussian", "noncentral-chi")
+        return stated.completed(observation, self._patches) if has_more_to_find else stated
+
+    def _inferred(self) -> Distribution:
+        observation = self._observation
+        if observation.has_negatives:
+            return _GAUSSIAN
+        if observation.sigma is not None:
+            with np.errstate(all="ignore"):
+                scaled = observation.volumes / np.asarray(observation.sigma, np.float32)
+            patches = sample_patches(scaled, observation.usable & np.isfinite(scaled), _PATCHES)
+            return Distribution("rician") if floor.has_rician_floor(patches) else _GAUSSIAN
+        if count_gain(self._patches):
+            return Distribution("poisson")
+        if self._is("speckle", 0.5):
+            return Distribution("speckle")
+        return self._of_several_coils() or (_GAUSSIAN if self._is("additive", 1 - _SURE) else Distribution("rician"))
+
+    def _of_several_coils(self) -> Distribution | None:
+        coils = floor.count_coils(self._patches) if self._is("noncentral-chi", _SURE) else None
+        return Distribution("noncentral-chi", coils) if coils and coils > 1 else None
+
+    def _is(self, kind: str, least_chance: float) -> bool:
+        surveys = self._each_volume(_GAUSSIAN)
+        return Survey.pooled(surveys).chance_of(kind) > least_chance if surveys else kind == "additive"
+
+    def measured(self, noise: Noise, distribution: Distribution) -> Noise:
+        """Fill in the level, the spectrum, and how they vary over a series."""
+        if distribution.model == "poisson" and (gain := count_gain(self._patches)):
+            return dataclasses.replace(noise, sigma=math.sqrt(gain))
+        survey, covariance = self._quiet_components(distribution) or self._volumes_together(distribution)
+        if survey is None:
+            return dataclasses.replace(noise, sigma=white_level(distribution.stabilised(self._patches)))
+        if not survey.has_noise:
+            return noise
+        levels, spectrum = survey.levels(), survey.spectrum()
+        sigma: float | Map = survey.lattice.to_map(levels) if np.ptp(levels) else float(levels.flat[0])
+        return dataclasses.replace(
+            noise,
+            sigma=sigma,
+            spectrum=spectrum,
+            covariance=covariance,
+            quiet_scale=_quiet_scale(spectrum) if spectrum is not None and self._is_ct else None,
+            is_lasting=distribution.is_speckle and not self._observation.is_colour,
+        )
+
+    def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:
+        """Measure a long series where it holds no signal. Speckle lasts from frame to frame, so it is not there."""
+        volumes, usable = self._live
+        if len(volumes) < series.LONG_SERIES or distribution.is_speckle or self._observation.is_noise_only:
+            return None
+        everywhere = np.asarray(usable.all(axis=0))
+        if (found := series.noise_components(volumes, everywhere)) is None:
+            return None
+        components, covariance = found
+        if not (surveys := self._read(components, np.broadcast_to(everywhere, components.shape), _GAUSSIAN)):
+            return None
+        survey = Survey.pooled(surveys)
+        some = volumes[np.linspace(0, len(volumes) - 1, _MEAN_VOLUMES + 2).astype(int)[1:-1]]
+        with np.errstate(invalid="ignore", over="ignore"):
+            means = np.array([survey.lattice.cut(volume)[..., ::2, ::2].mean(axis=(3, 4, 5)) for volume in some])
+        means = np.where(survey.weight > 0, means, np.median(means[:, survey.weight > 0]))
+        spread: Array | float = 1.0
+        if "poisson" in distribution.model:
+            spread = np.sqrt(np.maximum(means + distribution.offset, 1e-3 * np.abs(means).mean()).mean(axis=0))
+        for _ in range(4 * distribution.is_magnitude):
+            # Near the floor a magnitude varies less than its channels do.
+            spread = np.sqrt(chi_variance(means / survey.divided(spread).levels(), distribution.coils).mean(axis=0))
+        return survey.divided(spread), covariance if len(volumes) == len(self._observation.volumes) else None
+
+    def _volumes_together(self, distribution: Distribution) -> tuple[Survey | None, Array | None]:
+        observation = self._observation
+        if not (surveys := self._each_volume(distribution)):
+            return None, None
+        if len(surveys) < len(observation.volumes):
+            return Survey.pooled(surveys), None
+        axes = np.eye(len(surveys))
+        if observation.is_colour and not distribution.is_speckle and "poisson" not in distribution.model:
+            # Channels share most of their noise, but brightness and hue do not.
+            everywhere = np.asarray(observation.usable.all(axis=0))
+            axes = series.principal_axes(observation.volumes, everywhere)
+            with np.errstate(invalid="ignore", over="ignore"):
+                rotated = np.tensordot(axes.astype(np.float32), observation.volumes, 1)
+            others = self._read(rotated, np.broadcast_to(everywhere, rotated.shape), _GAUSSIAN)
+            surveys, axes = (others, axes) if len(others) == len(surveys) else (surveys, np.eye(len(surveys)))
+        scales = series.volume_scales(surveys)
+        pooled = Survey.pooled([survey.divided(scale) for survey, scale in zip(surveys, scales, strict=True)])
+        return pooled, axes.T * scales**2 @ axes if np.ptp(scales) else None
+
+    def _each_volume(self, distribution: Distribution) -> list[Survey]:
+        """Survey every volume of a short series, or a few of a long one."""
+        seen_as = distribution if distribution.is_speckle or "poisson" in distribution.model else _GAUSSIAN
+        if seen_as not in self._surveys:
+            volumes, usable = self._live
+            some = slice(None, None, 1 if len(volumes) < series.LONG_SERIES else len(volumes) // 3)
+            self._surveys[seen_as] = self._read(volumes[::-1][some][::-1], usable[::-1][some][::-1], seen_as)
+        return self._surveys[seen_as]
+
+    def _read(self, volumes: Array, usable: Mask, distribution: Distribution) -> list[Survey]:
+        """Return the surveys of the volumes in which enough blocks fit."""
+        observation, shape = self._observation, volumes.shape[1:]
+        is_volume = sum(length > 1 for length in shape) > 2
+        wanted = max(self._least_blocks, volumes.size / _VOXELS_PER_BLOCK[is_volume]) / len(volumes)
+        anywhere = usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0))
+        if (lattice := Lattice.over(anywhere, observation.voxel_size or (1.0,) * len(shape), wanted)) is None:
+            return []
+        surveys = (
+            Survey.of(*pair, lattice, distribution, observation.map) for pair in zip(volumes, usable, strict=True)
+        )
+        return [survey for survey in surveys if np.count_nonzero(survey.weight) >= _FEWEST_BLOCKS]
+
+    @functools.cached_property
+    def _live(self) -> tuple[Array, Mask]:
+        """A blank volume would leave no voxel that is usable in all of them."""
+        volumes, usable = self._observation.volumes, self._observation.usable
+        counts = np.array([np.count_nonzero(volume) for volume in usable] if len(volumes) > 1 else [1])
+        is_live = counts >= counts.max() / 2
+        return (volumes, usable) if is_live.all() else (volumes[is_live], usable[is_live])
+
+    @functools.cached_property
+    def _patches(self) -> Array:
+        return sample_patches(self._observation.volumes, self._observation.usable, _PATCHES)
+
+    @property
+    def _is_ct(self) -> bool:
+        """With no header to say so, CT shows by its air: a part of the image at about -1000."""
+        if self._observation.modality is not None or not self._observation.has_negatives:
+            return self._observation.modality == "CT"
+        return bool(-1100 < np.quantile(self._patches, 0.02) < -700)
+
+
+def _quiet_scale(spectrum: Array) -> float:
+    """Back-projection's ramp filter leaves next to no noise at several times the width of its grain."""
+    return _CT_QUIET_GRAINS * math.sqrt(-0.25 / math.log(np.clip(max(neighbour_correlation(spectrum)), 0.2, 0.9)))

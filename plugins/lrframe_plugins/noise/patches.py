@@ -1,0 +1,49 @@
+"""Small patches from all over an image, and their detail."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lrframe.noise import cosine_matrix
+from lrframe.plugin import Array, Mask, Shape
+
+_ENOUGH = 50
+
+
+def sample_patches(volumes: Array, usable: Mask, count: int) -> Array:
+    """Return up to `count` patches that are wholly usable and not constant. They shrink until enough fit."""
+    best, axes = np.zeros((0, 2), np.float32), tuple(range(1, volumes.ndim))
+    for shape in _shapes(volumes.shape[1:]):
+        values, inside = (sliding_window_view(array, shape, axes) for array in (volumes, usable))
+        corners = values.shape[: volumes.ndim]
+        total = math.prod(corners)
+        chosen = np.random.default_rng(0).choice(total, min(total, count), replace=False)
+        places = np.unravel_index(np.sort(chosen), corners)
+        is_whole = inside[places].all(axis=axes)
+        patches = values[tuple(along[is_whole] for along in places)]
+        patches = patches[np.ptp(patches, axis=axes) > 0]
+        best = max(best, patches, key=len)
+        if is_whole.sum() >= _ENOUGH:
+            break
+    return best
+
+
+def coarse_and_fine(patches: Array) -> tuple[Array, Array]:
+    """Return each patch's mean squared cosine coefficient, over the lower frequencies and over the upper ones."""
+    shape = patches.shape[1:]
+    frequencies = sum(np.ix_(*(np.arange(side) / side for side in shape)))
+    order = np.argsort(np.ravel(frequencies), kind="stable")[1:]
+    basis = functools.reduce(np.kron, map(cosine_matrix, shape))[order]
+    coarse, fine = np.array_split(np.square(patches.reshape(len(patches), -1) @ basis.T), [len(order) * 3 // 5], axis=1)
+    return coarse.mean(axis=1), fine.mean(axis=1)
+
+
+def _shapes(image: Shape) -> list[Shape]:
+    """List patches from large to small, and last those one voxel thick, for masks that are."""
+    dimensions = max(1, sum(length > 1 for length in image))
+    sides = [(round(voxels ** (1 / dimensions)),) * len(image) for voxels in (64, 8)]
+    sides += [tuple(1 if axis == thin else 2 for axis in range(len(image))) for thin in range(len(image))]
+    shapes = (tuple(map(min, side, image)) for side in sides)
+    return [shape for shape in dict.fromkeys(shapes) if math.prod(shape) >= 3]

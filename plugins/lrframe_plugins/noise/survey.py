@@ -1,0 +1,118 @@
+"""Run the network over a volume, and pool what it says by how sure it is."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lrframe.plugin import Array, Mask
+from lrframe_plugins.noise.distribution import Distribution
+from lrframe_plugins.noise.features import SIDE, Blocks, describe, equal_neighbours
+from lrframe_plugins.noise.lattice import Lattice
+from lrframe_plugins.noise.network import KINDS, Network, Reading, bell, shipped_weights
+
+_BLOCKS_AT_ONCE = 1000
+# What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
+_LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.04, 0.1
+# In blocks: across layers, and within them.
+_WIDTHS = (2.0, 0.8, 0.8)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Arrays have the lattice's shape, or a row for each layer."""
+
+    lattice: Lattice
+    log_sigma: Array
+    weight: Array
+    """The inverse of the expected squared error. 0 for a block that holds no data."""
+    mean: Array
+    """Of the block's values, as the network saw them."""
+    plateau: Array
+    """The share of the block's pixels that repeat the one before."""
+    log_spectrum: Array
+    log_profile: Array
+    layer_weight: Array
+    kind_scores: Array
+
+    @classmethod
+    def of(
+        cls, volume: Array, usable: Mask, lattice: Lattice, distribution: Distribution, run: Callable[..., Any]
+    ) -> Self:
+        """`run` is like `map`, and may use threads."""
+        network = Network(shipped_weights(), overlap=tuple(max(1 / stride, 1) for stride in lattice.strides[1:]))
+
+        def read(layers: slice) -> list[Array]:
+            is_usable = np.asarray(lattice.cut(usable, layers).all(axis=(3, 4, 5)))
+            values = distribution.stabilised(lattice.cut(volume, layers)[is_usable])
+            blocks = describe(values, is_usable, is_log_speckle=distribution.is_speckle)
+            # An empty layer is read as if it were full of zeros, and then gets no weight.
+            is_read = blocks.is_valid.any(axis=(1, 2), keepdims=True)
+            reading = network.read(blocks._replace(is_valid=blocks.is_valid | ~is_read))
+            return _weighed(blocks, reading)
+
+        layers, rows, columns = lattice.shape
+        step = math.ceil(_BLOCKS_AT_ONCE / (rows * columns))
+        parts = run(read, [slice(first, first + step) for first in range(0, layers, step)])
+        return cls(lattice, *map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def pooled(cls, surveys: list[Self]) -> Self:
+        """Average the surveys of several volumes."""
+
+        def mean(name: str, by: str) -> Array:
+            values, weights = (np.array([getattr(survey, key) for survey in surveys]) for key in (name, by))
+            weights = weights.reshape(weights.shape + (1,) * (values.ndim - weights.ndim)) + 1e-12
+            return np.sum(values * weights, axis=0) / weights.sum(axis=0)
+
+        means = {name: mean(name, "weight") for name in ("log_sigma", "mean", "plateau")}
+        means |= {name: mean(name, "layer_weight") for name in ("log_spectrum", "log_profile", "kind_scores")}
+        sums = {name: np.sum([getattr(survey, name) for survey in surveys], 0) for name in ("weight", "layer_weight")}
+        return cls(surveys[0].lattice, **means, **sums)
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether blocks vary from pixel to pixel, and not only at the edges of a drawing."""
+        plateaus = self.plateau[self.weight > 0]
+        return len(plateaus) > 0 and bool(np.quantile(plateaus, 0.01) < 0.5)
+
+    def chance_of(self, kind: str) -> float:
+        odds = np.exp(np.average(self.kind_scores, axis=0, weights=self.layer_weight))
+        return float(odds[KINDS.index(kind)] / odds.sum())
+
+    def divided(self, by: Array | float) -> Self:
+        return replace(self, log_sigma=self.log_sigma - np.log(by))
+
+    def levels(self) -> Array:
+        """Return the smooth level at every block. It is constant if it varies no more than the network errs."""
+        centre = np.average(self.log_sigma, weights=self.weight)
+        sums = np.stack([self.weight * (self.log_sigma - centre), self.weight])
+        for length, stride, width in zip(self.lattice.shape, self.lattice.strides, _WIDTHS, strict=True):
+            sums = np.tensordot(sums, bell(length, width / stride), (1, 0))
+        deviations = sums[0] / sums[1]
+        return np.exp(
+            centre + deviations * share_beyond_error(np.average(deviations**2, weights=self.weight), _LEVEL_ERROR)
+        )
+
+    def spectrum(self) -> Array | None:
+        """Return the spectrum in the image's axes, or None if it is as flat as the network can tell."""
+        parts = []
+        for logarithms in (self.log_profile[:, : self.lattice.depth], self.log_spectrum):
+            logarithm = np.average(logarithms, axis=0, weights=self.layer_weight)
+            parts.append(np.exp(logarithm * share_beyond_error(logarithm.var(), _POWER_ERROR)))
+        spectrum = np.multiply.outer(parts[0], parts[1].reshape(SIDE, SIDE))
+        return self.lattice.in_image_axes(spectrum / spectrum.mean()) if np.ptp(spectrum) else None
+
+
+def _weighed(blocks: Blocks, reading: Reading) -> list[Array]:
+    weight = blocks.is_valid / (np.exp(reading.log_error, dtype=float) + _LEAST_ERROR) ** 2
+    layer_weight = blocks.is_valid.sum(axis=(1, 2)) / (np.exp(reading.log_spectrum_error) + _LEAST_ERROR) ** 2
+    per_layer = [reading.log_spectrum, reading.log_profile, layer_weight, reading.kind_scores]
+    return [reading.log_sigma, weight, blocks.mean, equal_neighbours(blocks), *per_layer]
+
+
+def share_beyond_error(variance: float, error: float) -> float:
+    """Return the share of some deviations that is not error, as in the estimator of James and Stein."""
+    return max(1 - error**2 / max(variance, 1e-12), 0)

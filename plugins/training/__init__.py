@@ -1,0 +1,1 @@
+"""What rebuilds the shipped weights. It is not in the wheel."""
