@@ -31,6 +31,7 @@ class Workers:
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
+        self._stopped.clear()
         self._blas_limit = _blas_controller(len(sys.modules)).limit(limits=1)
         self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="lrframe")
         return self

@@ -10,6 +10,7 @@ import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
 from lrframe.errors import InputError, suggest
+from lrframe.image import as_figures
 from lrframe.noise import transforms
 from lrframe.noise.maps import Map, SmoothMap, values_at
 from lrframe.noise.spectrum import neighbour_correlation
@@ -120,9 +121,9 @@ class Noise:
 
     def __str__(self) -> str:
         facts = self.summary()
-        words = f"{self.model} noise, sigma {_short(facts['sigma'])} {facts.get('units', '')}".rstrip()
+        words = f"{self.model} noise, sigma {as_figures(facts['sigma'])} {facts.get('units', '')}".rstrip()
         if "sigma_range" in facts:
-            words += " in the body, varying from {} to {}".format(*map(_short, facts["sigma_range"]))
+            words += " in the body, varying from {} to {}".format(*map(as_figures, facts["sigma_range"]))
         if "coils" in facts:
             words += f", {self.coils} coils"
         if "correlation" in facts:
@@ -160,8 +161,3 @@ class Noise:
                 return transforms.LogSpeckle(sigma)
             case _:
                 return transforms.Gaussian(sigma)
-
-
-def _short(number: float) -> str:
-    """Three digits, with no exponent for the thousands that PET has."""
-    return f"{float(f'{number:.3g}'):g}"

@@ -1,6 +1,7 @@
 """Clean stacks of four slices, finer than the scanner's grid: cut from real volumes, or drawn."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
@@ -13,12 +14,18 @@ FINE = 192
 _Z, _Y, _X = (axis.astype(np.float32) for axis in np.ogrid[:DEPTH, :FINE, :FINE])
 
 
+class Volume(NamedTuple):
+    values: Array
+    """From 0 to about 1."""
+    is_isotropic: bool
+    is_head: bool
+
+
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def real_volumes(folder: Path) -> list[tuple[Array, bool]]:
-    """Return each scan, from 0 to about 1, and whether its voxels are near cubes."""
+def real_volumes(folder: Path) -> list[Volume]:
     volumes = []
     for path in sorted(folder.glob("*.nii.gz")):
         image = lrframe.load(path)
@@ -28,7 +35,9 @@ def real_volumes(folder: Path) -> list[tuple[Array, bool]]:
         values = lrframe.denoise(image, sigma=float(np.median(np.abs(diagonal))) / 0.6745, noise="gaussian").data
         low, high = np.quantile(values, [0.01, 0.995])
         copies = 4 if "brain" in path.name else 2 if values.size > 1e6 else 1
-        volumes += [(np.float32((values - low) / (high - low)).clip(0), np.ptp(image.voxel_size) < 0.2)] * copies
+        values = ((values - low) / (high - low)).clip(0).astype(np.float32)
+        is_head = "brain" in path.name or "macaque" in path.name
+        volumes += [Volume(values, bool(np.ptp(image.voxel_size) < 0.2), is_head)] * copies
     return volumes
 
 
@@ -40,29 +49,34 @@ class Sculptor:
         # In fine pixels. Zero is a phantom that does not change from slice to slice.
         self._slice_gap = 0.0 if rng.random() < 0.1 else log_uniform(rng, 0.7, 9)
 
-    def stack(self, volumes: list[tuple[Array, bool]]) -> Array:
+    def stack(self, volumes: list[Volume]) -> Array:
         """Return (DEPTH, FINE, FINE), from 0 to about 1."""
         rng, kind = self._rng, self._rng.random()
-        if kind < 0.45:
-            image = self._cut(*volumes[rng.integers(len(volumes))])
+        if kind < 0.16:
+            # A whole head in a few dozen voxels, as in EPI, has anatomy as fine as its noise.
+            heads = [volume for volume in volumes if volume.is_head]
+            image = self._cut(heads[rng.integers(len(heads))], rng.uniform(1.2, 3.2))
+        elif kind < 0.48:
+            image = self._cut(volumes[rng.integers(len(volumes))], log_uniform(rng, 0.25, 2.4))
         else:
-            image = self._folds() if kind < 0.62 else np.full((DEPTH, FINE, FINE), rng.uniform(0.1, 1), np.float32)
-            self._add_organs(image, int(rng.integers(0, 5) if kind < 0.75 else rng.integers(5, 50)))
+            image = self._folds() if kind < 0.65 else np.full((DEPTH, FINE, FINE), rng.uniform(0.1, 1), np.float32)
+            self._add_organs(image, int(rng.integers(0, 5) if kind < 0.78 else rng.integers(5, 50)))
         if rng.random() < 0.3:
             image += self._vessels()
         if rng.random() < 0.45:
             texture = self._field(rng.uniform(0.7, 2.0), log_uniform(rng, 0.01, 0.15))
             image *= np.exp(log_uniform(rng, 0.003, 0.15) * texture * (self._patches() if rng.random() < 0.6 else 1))
-        if rng.random() < 0.25:
+        if rng.random() < 0.35:
             image *= self._specks()
         if rng.random() < 0.12:
             image += self._bars()
-        return self._in_air(image.clip(0)) if rng.random() < (0.25 if kind < 0.45 else 0.65) else image.clip(0)
+        return self._in_air(image.clip(0)) if rng.random() < (0.25 if kind < 0.48 else 0.65) else image.clip(0)
 
-    def _cut(self, volume: Array, is_isotropic: bool) -> Array:
-        rng = self._rng
-        volume = volume.transpose(rng.permutation(3) if is_isotropic else (2, 0, 1))
-        step, turn = log_uniform(rng, 0.25, 2.8), rng.uniform(0, 2 * np.pi)
+    def _cut(self, source: Volume, step: float) -> Array:
+        """`step` is a fine pixel's width, in the source's voxels."""
+        rng, is_isotropic = self._rng, source.is_isotropic
+        volume = source.values.transpose(rng.permutation(3) if is_isotropic else (2, 0, 1))
+        turn = rng.uniform(0, 2 * np.pi)
         gap = min(self._slice_gap * step, 5) if is_isotropic else rng.choice([0.3, 0.6, 1, 1])
         centre = rng.uniform(0.25, 0.7, 3) * volume.shape
         matrix = step * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])

@@ -52,6 +52,18 @@ class Scanner:
                 scan = self._additive(clean, is_body)
         return self._stored(scan)
 
+    def altered(self, scan: Scan) -> Scan:
+        """Move a scan by a few voxels, and perhaps mask its body or saturate it. None of that changes its noise."""
+        rng, values, usable = self._rng, scan.values, scan.usable.copy()
+        if self._chance(0.6):
+            usable &= ndimage.maximum_filter(scan.is_body, (1, *[rng.integers(1, 8)] * 2))
+        if self._chance(0.25):
+            values = np.minimum(values, np.quantile(values[:, ::4, ::4], rng.uniform(0.94, 0.99)))
+        usable[:, 0] = usable[:, :, 0] = False
+        parts = values, usable, scan.sigma, scan.unit_noise, scan.is_body
+        steps = tuple(rng.integers(-4, 4, 2))
+        return scan._replace(**dict(zip(scan._fields, (np.roll(part, steps, (1, 2)) for part in parts), strict=False)))
+
     def _chance(self, probability: float) -> bool:
         return self._rng.random() < probability
 
@@ -132,7 +144,11 @@ class Scanner:
             # Parallel imaging amplifies the noise where copies of the body overlap.
             overlap = np.roll(is_body, rng.integers(25, 65), rng.integers(1, 3)).astype(np.float32)
             level *= 1 + rng.random() * ndimage.uniform_filter(overlap, (1, *[rng.integers(3, 20)] * 2))
-        if self._chance(0.35):
+        if self._chance(0.25):
+            # The middle of the body is furthest from the coils, and is crossed by the longest rays.
+            depth = ndimage.gaussian_filter(is_body[0].astype(np.float32), rng.uniform(5, 20), mode="constant")
+            level *= np.exp(2.3 * rng.random() ** 1.5 * ((depth / (depth.max() + 1e-3)) ** rng.uniform(1, 3) - 1))
+        if self._chance(0.3):
             near_body = ndimage.uniform_filter(is_body.astype(np.float32), (1, *[rng.integers(3, 25)] * 2))
             level *= np.clip(2 * near_body, log_uniform(rng, 0.1, 1), 1)
         if self._chance(0.1 if self._type in ("mr", "white") else 0.25):
@@ -144,8 +160,8 @@ class Scanner:
         rng = self._rng
         level = log_uniform(rng, 1e-4, 3e-3) if self._chance(0.1) else log_uniform(rng, 2e-3, 0.25)
         sigma = level * self._level_map(clean, is_body)
-        if self._chance(0.05):
-            clean = clean * sigma.mean() * rng.random() ** 3
+        if self._chance(0.07):
+            clean = clean * sigma.mean() * 8 * rng.random() ** 3
         noise = self._streaks() if self._type == "ct" else self._noise()
         values, kind = clean + sigma * noise, "additive"
         if self._type in ("mr", "white") and self._chance(0.62):

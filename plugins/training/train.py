@@ -19,34 +19,39 @@ from training.anatomy import Sculptor, real_volumes
 from training.scanner import SIZE, Scan, Scanner
 
 _SCANS_PER_STACK = 3
-_BATCH, _NEW_PER_STEP, _KEPT = 16, 2, 24_000
+_PAIRS_PER_STEP, _KEPT = 8, 12_000
 _RATE, _WARM_UP = 3e-3, 200
 _AIR_WEIGHT = 0.3
+# Of a change in the body's level between a scan and its altered copy, beside 1 for an error.
+_COST_OF_SHIFT = 2.0
 _LEAST_POWER = 0.01
 
 
 class Truth(NamedTuple):
     log_sigma: Any
     weight: Any
+    body: Any
     spectrum: Any
     profile: Any
     has_depth: Any
     kind: Any
 
 
-def examples(folder: Path, rng: np.random.Generator) -> Iterator[tuple[Blocks, Truth]]:
-    """Yield each scan as a layer of four slices, and one of its slices transposed."""
+def examples(folder: Path, rng: np.random.Generator) -> Iterator[list[tuple[Blocks, Truth]]]:
+    """Yield each scan twice, as a layer of four slices or of one: as it is, and as a user might have altered it."""
     volumes = real_volumes(folder)
     while True:
         stack = Sculptor(rng).stack(volumes)
         for turns in range(_SCANS_PER_STACK):
-            scan = Scanner(rng).scan(np.rot90(stack, turns, (1, 2)))
-            is_transposed = rng.random() < 0.5
-            yield from _example(scan, DEPTH, is_transposed)
-            yield from _example(scan, 1, not is_transposed)
+            scanner = Scanner(rng)
+            scan = scanner.scan(np.rot90(stack, turns, (1, 2)))
+            depth, is_transposed = DEPTH if rng.random() < 0.55 else 1, rng.random() < 0.5
+            pair = [_example(view, depth, is_transposed) for view in (scan, scanner.altered(scan))]
+            if all(blocks.is_valid.sum() >= 3 for blocks, _ in pair):
+                yield pair
 
 
-def _example(scan: Scan, depth: int, is_transposed: bool) -> Iterator[tuple[Blocks, Truth]]:
+def _example(scan: Scan, depth: int, is_transposed: bool) -> tuple[Blocks, Truth]:
     def in_blocks(values: Array) -> Array:
         cut = values[:depth].reshape(depth, SIZE // SIDE, SIDE, SIZE // SIDE, SIDE)
         return cut.transpose(3, 1, 0, 4, 2) if is_transposed else cut.transpose(1, 3, 0, 2, 4)
@@ -54,19 +59,19 @@ def _example(scan: Scan, depth: int, is_transposed: bool) -> Iterator[tuple[Bloc
     inner = (2, 3, 4)
     is_usable = np.asarray(in_blocks(scan.usable).all(inner))
     blocks = describe(in_blocks(scan.values)[is_usable], is_usable, is_log_speckle=scan.is_log_speckle)
-    if blocks.is_valid.sum() < 3:
-        return
     squares = squared_coefficients(in_blocks(scan.unit_noise).astype(np.float32), depth).mean(axis=0)
     squares /= squares.mean()
+    body = in_blocks(scan.is_body).mean(inner)
     truth = Truth(
         np.log(np.square(in_blocks(scan.sigma)).mean(inner)) / 2,
-        blocks.is_valid * (_AIR_WEIGHT + (1 - _AIR_WEIGHT) * in_blocks(scan.is_body).mean(inner)),
+        blocks.is_valid * (_AIR_WEIGHT + (1 - _AIR_WEIGHT) * body),
+        blocks.is_valid * body,
         squares.mean(axis=0),
         np.resize(squares.mean(axis=1), DEPTH),
         depth > 1,
         np.equal(network.KINDS, scan.kind),
     )
-    yield blocks._replace(features=blocks.features.astype(np.float16)), truth
+    return blocks._replace(features=blocks.features.astype(np.float16)), truth
 
 
 def losses(reading: network.Reading, truth: Truth) -> dict[str, Any]:
@@ -87,7 +92,10 @@ def losses(reading: network.Reading, truth: Truth) -> dict[str, Any]:
 
     level, spectrum = reading.log_sigma - truth.log_sigma, power_excess(reading.log_spectrum, truth.spectrum)
     spectrum_error = spectrum.abs().mean(1)
+    shared = torch.minimum(truth.body[::2], truth.body[1::2])
+    shift = ((level[::2] - level[1::2]) * shared).sum((1, 2)) / (shared.sum((1, 2)) + 1)
     return {
+        "shift": _COST_OF_SHIFT * shift.abs().mean(),
         "level": over_blocks(cost(level)).mean(),
         "level error": 0.1 * over_blocks(surprise(cost(level), reading.log_error)).mean(),
         "spectrum": 0.5 * spectrum_error.mean(),
@@ -116,10 +124,11 @@ def train(folder: Path, steps: int, seed: int, output: Path) -> None:
         torch.optim.Adam([tensors[name] for name in tensors if name not in matrices]),
     ]
     model, source, history = network.Network(tensors, torch), examples(folder, rng), []
-    kept = list(itertools.islice(source, 1000))
+    kept = list(itertools.islice(source, 500))
     for step in range(steps):
-        kept = [*kept[_NEW_PER_STEP - _KEPT :], *itertools.islice(source, _NEW_PER_STEP)]
-        blocks, truth = zip(*(kept[index] for index in rng.integers(len(kept), size=_BATCH)), strict=True)
+        kept = [*kept[1 - _KEPT :], next(source)]
+        pairs = [kept[index] for index in rng.integers(len(kept), size=_PAIRS_PER_STEP)]
+        blocks, truth = zip(*itertools.chain(*pairs), strict=True)
         terms = losses(model.read(Blocks(*_stacked(blocks))), Truth(*_stacked(truth)))
         torch.stack(list(terms.values())).sum().backward()
         is_finite = torch.nn.utils.clip_grad_norm_(list(tensors.values()), 1).isfinite()

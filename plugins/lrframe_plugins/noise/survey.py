@@ -17,7 +17,7 @@ _BLOCKS_AT_ONCE = 1000
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
 _LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.04, 0.1
 # In blocks: across layers, and within them.
-_WIDTHS = (2.0, 0.8, 0.8)
+_WIDTHS = (2.0, 0.25, 0.25)
 
 
 @dataclass(frozen=True)
