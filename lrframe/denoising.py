@@ -140,7 +140,8 @@ def denoise(
         whitening = Whitening(found, grid, pool)
         scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
         pipeline = pipeline.for_image(Traits.of(scene, grid))
-        stages = [stage.resolved(grid) for stage in pipeline.override(of_stages, registry=registry).stages]
+        pipeline = pipeline.override(of_stages, registry=registry)
+        stages = [stage.resolved(grid) for stage in pipeline.stages]
         _check_used(stages, guide, labels)
         check_device(device, stages)
         if volumes.usable.any():
@@ -148,7 +149,7 @@ def denoise(
             whitening.undo(scene.volumes)
         else:
             _log.warning("The image is unchanged: its noise is zero or too small to measure, or no voxel holds data.")
-        volumes.restore(found)
+        volumes.restore(found, with_features=bool(pipeline.keep_features))
         if len(volumes.values) == 1 and found.spectrum is None:
             _tell_if_clean(volumes)
     pipeline = with_record(pipeline.replace(stages=stages, noise=_pinned(given, found)), found, inputs, registry)

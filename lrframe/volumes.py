@@ -1,11 +1,12 @@
 """An image as a stack of real volumes, and which of their voxels hold data."""
 
+import functools
 import logging
 
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask
-from lrframe.engine import Grid, drop_background
+from lrframe.engine import Grid, drop_background, keep_features
 from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.noise import Noise
@@ -89,8 +90,11 @@ class Volumes:
 
         self._workers.each(stabilise_part, self._parts_for(noise))
 
-    def restore(self, noise: Noise) -> None:
-        """Undo `stabilise`, and give every voxel that is not usable its first value again."""
+    def restore(self, noise: Noise, *, with_features: bool = False) -> None:
+        """Undo `stabilise`, and give every voxel that is not usable its first value again.
+
+        `with_features` also puts back what is plain in the source, and has been lost.
+        """
 
         def restore_part(part: Window) -> None:
             values, usable, source = self.values[part], self.usable[part], self.source[part]
@@ -100,9 +104,31 @@ class Volumes:
             if not usable.all():
                 np.copyto(values, source, where=~usable, casting="unsafe")
 
+        if with_features and noise.is_pointwise:
+            self._keep_features(noise)
         self._workers.each(restore_part, self._parts_for(noise))
+        if with_features and not noise.is_pointwise:
+            # A logarithm flattens a bright reflector into the speckle around it, so look in the image's own values.
+            self._keep_features(noise)
         if noise.counts_events:
             self._keep_totals(noise.offset)
+
+    def _keep_features(self, noise: Noise) -> None:
+        grid, level = self.grid, noise.relative_level
+        scales = np.ones(len(self.values)) if noise.covariance is None else np.sqrt(np.diag(noise.covariance))
+
+        def read(index: int, window: Window) -> tuple[Floats, Array]:
+            part = grid.unarrange((slice(index, index + 1), *window))
+            noisy = self.source[part].astype(np.float32)
+            if noise.is_pointwise:
+                noisy = noise.stabilise(noisy, self.usable[part], part[1:])
+                sigma = np.ones((1,) * noisy.ndim, np.float32) if level is None else level[part[1:]]
+            else:
+                sigma = noise.spread(self.values[part], part[1:])
+            return grid.view(noisy), np.float32(scales[index]) * grid.view(sigma)
+
+        for index, (values, usable) in enumerate(zip(grid.view(self.values), grid.view(self.usable), strict=True)):
+            keep_features(values, usable, functools.partial(read, index), grid, self._workers)
 
     def _keep_totals(self, offset: float) -> None:
         """Scale each volume to the count that it had."""

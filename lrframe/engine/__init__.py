@@ -1,6 +1,7 @@
 """Match, gather, solve and blend. The engine sees unit-variance noise, and knows no file and no plugin by name."""
 
 from lrframe.engine.devices import check_device
+from lrframe.engine.features import keep_features
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.scene import Scene, Whitening
@@ -19,5 +20,6 @@ __all__ = [
     "Whitening",
     "check_device",
     "drop_background",
+    "keep_features",
     "run_stages",
 ]

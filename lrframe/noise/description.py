@@ -111,9 +111,9 @@ class Noise:
         """Turn a denoised `stabilise` result into the signal behind it, free of the distribution's bias."""
         return self._transform(window).inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
 
-    def spread(self, signal: Floats) -> Floats:
-        """Return the noise level in the image's units at each voxel of a clean volume."""
-        return np.broadcast_to(self._transform(()).spread(signal), signal.shape).astype(np.float32)
+    def spread(self, signal: Floats, window: Window = ()) -> Floats:
+        """Return the noise level in the image's units at each voxel of a clean volume, or of a `window` of it."""
+        return np.broadcast_to(self._transform(window).spread(signal), signal.shape).astype(np.float32)
 
     def _transform(self, window: Window) -> transforms.Gaussian:
         level: Any = self.sigma

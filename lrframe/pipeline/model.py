@@ -60,6 +60,8 @@ class Pipeline(Settings):
 
     stages: list[InstanceOf[Stage]]
     noise: InstanceOf[NoiseSettings] = NoiseSettings()
+    keep_features: bool | InstanceOf[Condition] = False
+    """Whether a last pass puts back small features that are plain in the input, or on which images."""
     description: str | None = None
     record: dict[str, Any] | None = None
     """What a past run wrote down. It has no effect on the result."""
@@ -83,7 +85,7 @@ class Pipeline(Settings):
     def from_document(cls, document: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Build a pipeline from the tables of a pipeline file."""
         registry = registry or installed()
-        check_outline(document, required=("stage",), optional=("description", "noise", "record"))
+        check_outline(document, required=("stage",), optional=("description", "keep_features", "noise", "record"))
         stages = []
         for number, table in enumerate(document["stage"], start=1):
             with located(f"stage {number}"):
@@ -91,11 +93,15 @@ class Pipeline(Settings):
         with located("noise"):
             given = as_table(document.get("noise", {}))
             noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
-        return cls(stages=stages, noise=noise, description=document.get("description"), record=document.get("record"))
+        with located("keep_features"):
+            keep = document.get("keep_features", False)
+            keep = Condition(**keep) if isinstance(keep, Mapping) else keep
+        notes = {key: document.get(key) for key in ("description", "record")}
+        return cls(stages=stages, noise=noise, keep_features=keep, **notes)
 
     def to_document(self) -> dict[str, Any]:
         table = self.to_table()
-        notes: dict[str, Any] = {key: table[key] for key in ("description", "record") if key in table}
+        notes: dict[str, Any] = {key: table[key] for key in ("description", "keep_features", "record") if key in table}
         return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "stage": table["stages"]}
 
     def to_toml(self) -> str:
@@ -108,7 +114,8 @@ class Pipeline(Settings):
         if not stages:
             facts = ", ".join(f"{name} {value:.3g}" for name, value in image._asdict().items())
             raise InputError(f"no stage runs on this image ({facts}); check each stage's 'when'")
-        return self.replace(stages=[stage.replace(when=None) for stage in stages])
+        keep = self.keep_features if isinstance(self.keep_features, bool) else self.keep_features.holds(image)
+        return self.replace(stages=[stage.replace(when=None) for stage in stages], keep_features=keep)
 
     def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no number, every stage changes."""

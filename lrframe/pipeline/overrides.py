@@ -9,7 +9,7 @@ from lrframe.errors import InputError
 from lrframe.registry import Registry
 
 _PLUGIN_KEYS = ("similarity", "solver", "estimator")
-_OUTSIDE_STAGES = ("version", "description", "noise")
+_OUTSIDE_STAGES = ("version", "description", "keep_features", "noise")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -1,0 +1,90 @@
+"""Put back the contrast of small features that are plain in the noisy image.
+
+A stage drops whatever is in too few patches to pass its threshold, however far it stands out of the noise. So matched
+filters of several widths search what was removed, and under each one that finds a feature the estimate gets back the
+noisy image's mean. The tiles depend on the image's shape alone, and all are searched before any is changed.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats, Mask
+from lrframe.engine import peaks
+from lrframe.engine.filters import gaussian_taps, sampled_filter
+from lrframe.engine.grid import Grid
+from lrframe.engine.peaks import MatchedFilter, Response, Tile
+from lrframe.parts import Window, spans
+from lrframe.threads import Workers
+
+Reader: TypeAlias = Callable[[Window], tuple[Floats, Array]]
+"""Gives the noisy values in a window, and their noise level."""
+
+# Of Gaussians, in the finest voxels. The first is one voxel; the stages keep what is wider than the last.
+_WIDTHS = (0.1, 0.55, 0.8, 1.2, 1.8, 2.7)
+_TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
+_NEIGHBOURHOOD = {2: 12, 3: 4}
+_SPREAD_SAMPLES = 30_000
+
+
+def keep_features(estimate: Floats, usable: Mask, read: Reader, grid: Grid, workers: Workers) -> None:
+    """Mend one volume in place. It has the engine's axes, as have the windows that are read."""
+    missing = 3 - grid.dimensions
+    estimate, usable = (np.expand_dims(values, tuple(range(missing))) for values in (estimate, usable))
+    sizes = np.array([grid.voxel_size[axis] for axis in grid.axes])
+    filters = [_matched_filter([_WIDTHS[0]] * missing + list(width * sizes.min() / sizes)) for width in _WIDTHS]
+
+    def search(core: Window) -> list[Array]:
+        if not usable[core].any():
+            return []
+        window = tuple(
+            slice(max(span.start - margin, 0), min(span.stop + margin, length))
+            for span, margin, length in zip(core, filters[-1].surround, usable.shape, strict=True)
+        )
+        noisy, level = np.empty((2, *usable[window].shape), np.float32)
+        with np.errstate(all="ignore"):
+            noisy[...], level[...] = read(window[missing:])
+        tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level)
+        return list(_search(tile, [span.start for span in window], core, filters, _NEIGHBOURHOOD[grid.dimensions]))
+
+    cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions]))
+    features = np.concatenate([np.empty(0, peaks.FEATURE), *itertools.chain(*workers.map(search, cores))])
+    features = features[np.argsort(features["rank"], kind="stable")]
+    # The filter that fits a feature best goes first, and last again to take back what its neighbours overshoot.
+    peaks.put_back(estimate, usable, np.concatenate([features[::-1], features]), tuple(one.bell for one in filters))
+
+
+def _matched_filter(widths: list[float]) -> MatchedFilter:
+    radii = [round(2 * width) for width in widths]
+    taps = tuple(map(gaussian_taps, widths, radii))
+    bell = np.einsum("z,y,x->zyx", *taps)
+    strides, surround = tuple(max(int(width + 0.4), 1) for width in widths), tuple(3 * side // 2 + 1 for side in radii)
+    return MatchedFilter(taps, bell, strides, surround, float(np.linalg.norm(bell)))
+
+
+def _search(
+    tile: Tile, corner: list[int], core: Window, filters: list[MatchedFilter], neighbourhood: int
+) -> Iterator[Array]:
+    """Yield each filter's features in `core`, a part of the volume that lies in the tile at `corner`."""
+    core = tuple(slice(span.start - start, span.stop - start) for span, start in zip(core, corner, strict=True))
+    residual, first = peaks.residual(tile), tuple(span.start for span in core)
+    # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up where the stages have
+    # removed less than the noise.
+    removed = min(_spread(residual[core], tile.usable[core]), 1)
+    for number, matched in enumerate(filters if removed else []):
+        samples = tuple(slice(span.start, span.stop, step) for span, step in zip(core, matched.strides, strict=True))
+        values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()
+        if spread := _spread(values, usable) / removed:
+            features = peaks.find_features(tile, matched, Response(values, usable, first, spread, neighbourhood))
+            features["place"] += corner
+            features["filter"] = number
+            yield features
+
+
+def _spread(values: Floats, usable: Mask) -> float:
+    """Return a standard deviation about zero, from the mean size: the features themselves hardly move that."""
+    rows = np.s_[:, :: np.count_nonzero(usable) // _SPREAD_SAMPLES | 1]
+    total, count = np.sum(np.abs(values[rows]) * usable[rows]), np.count_nonzero(usable[rows])
+    return float(total / max(count, 1) / peaks.MEAN_SIZE_OF_NORMAL)

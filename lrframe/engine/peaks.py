@@ -1,0 +1,201 @@
+"""Kernels that judge the peaks in a matched filter's response, and put back those that are features.
+
+Every array here has three axes.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from lrframe.arrays import Array, Floats, Mask, Shape
+from lrframe.linalg import LANES, append_lanes, inline, kernel, load_first, subroutine
+
+Voxel: TypeAlias = tuple[int, ...]
+
+FEATURE = np.dtype([("place", np.intp, 3), ("filter", np.intp), ("rank", "f4"), ("share", "f4"), ("mean", "f8")])
+"""A place at which one of the filters found a noisy `mean`, and the `share` to put back of what that has lost."""
+MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
+
+# Each test fades in over a range, so that a small change to the input makes a small change to the result.
+# The whole contrast, in standard deviations: a feature of 8 nearly always measures more, and noise nearly never.
+_PLAIN = (5.0, 5.75)
+# The part that was lost, in standard deviations and as a share. Below these, mostly noise would be put back.
+_LOST, _LOST_SHARE = (2.25, 2.75), (0.2, 0.3)
+
+
+class Tile(NamedTuple):
+    """A part of a volume, with margins."""
+
+    noisy: Floats
+    estimate: Floats
+    usable: Mask
+    level: Floats
+
+
+class MatchedFilter(NamedTuple):
+    """A Gaussian, and how to search with it."""
+
+    taps: tuple[Floats, ...]
+    bell: Floats
+    """The product of the taps."""
+    strides: Shape
+    surround: Shape
+    """How far from a feature's centre its background is read."""
+    white_spread: float
+    """Its standard deviation under white noise of level 1."""
+
+
+class Response(NamedTuple):
+    """A filter's output from a tile's `residual`, at the filter's strides from the voxel `first`."""
+
+    values: Floats
+    usable: Mask
+    first: Voxel
+    spread: float
+    neighbourhood: int
+    """How many samples to each side tell the local spread."""
+
+
+@kernel
+def residual(tile: Tile) -> Floats:
+    """Return what was removed, in units of the noise."""
+    noisy, estimate, usable, level = tile
+    values = np.empty_like(noisy)
+    for voxel in range(noisy.size):
+        removed = (noisy.flat[voxel] - estimate.flat[voxel]) / level.flat[voxel]
+        values.flat[voxel] = removed if usable.flat[voxel] & (level.flat[voxel] > 0) else np.float32(0)
+    return values
+
+
+def find_features(tile: Tile, matched: MatchedFilter, response: Response) -> Array:
+    """Return the features that a filter finds, with their places in the tile."""
+    candidates = _larger_than(response.values.ravel(), np.float32(_LOST[0] * response.spread))
+    features = np.empty(len(candidates), FEATURE)
+    return features[: _judge(tile, matched, response, candidates, features)].copy()
+
+
+@kernel
+def _larger_than(values: Floats, least: np.float32) -> Array:
+    """Return the indices of the values, of either sign."""
+    indices, count = np.empty(len(values), np.int32), 0
+    for start in range(0, len(values), LANES):
+        count = append_lanes(indices, count, start, abs(load_first(values, start, len(values) - start, LANES)) > least)
+    return indices[:count]
+
+
+@kernel
+def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: Array, features: Array) -> int:
+    """Fill in a feature for each candidate that is one, and count them."""
+    noisy, estimate, usable, level = tile
+    values, first, strides, spread = response.values, response.first, matched.strides, response.spread
+    # The estimate holds the coarsest noise, which the residual's spread leaves out.
+    kept_spread = max(spread, matched.white_spread)
+    count, rows, columns = 0, np.uint32(values.shape[1]), np.uint32(values.shape[2])
+    for index in candidates:
+        line = np.uint32(index) // columns
+        cell = np.intp(line // rows), np.intp(line % rows), np.intp(np.uint32(index) % columns)
+        place = first[0] + cell[0] * strides[0], first[1] + cell[1] * strides[1], first[2] + cell[2] * strides[2]
+        sign, lost = math.copysign(1.0, values[cell]), abs(values[cell]) * level[place]
+        # Contrast is taken to the least favourable of six places around, so that no edge counts as a feature.
+        peak, kept, sigma, is_plain = sign * estimate[place], np.inf, 0.0, False
+        for side in range(6):
+            beside = _beside(place, matched.surround, side)
+            if _is_within(usable.shape, beside) and usable[beside]:
+                kept, sigma = min(kept, max(peak - sign * estimate[beside], 0)), max(sigma, level[beside])
+                is_plain = lost * kept_spread + kept * spread > _PLAIN[0] * sigma * spread * kept_spread
+                if not is_plain:
+                    break
+        if not (is_plain and sigma > 0 and usable[place]):
+            continue
+        # From the contrast of the centre to that under the filter.
+        kept = max(kept - max(peak - sign * _mean(estimate, usable, matched.bell, place)[0], 0), 0)
+        share = _share(lost / sigma, kept / sigma, spread, kept_spread)
+        if share > 0:
+            # Streaks, and any noise that the level has missed, show in the neighbours too.
+            share = _share(lost / sigma, kept / sigma, max(spread, _spread_near(response, cell)), kept_spread)
+        if share > 0:
+            feature = features[count]
+            feature.place[0], feature.place[1], feature.place[2] = place
+            feature.rank, feature.share = abs(values[cell]) / spread, share
+            feature.mean = _mean(noisy, usable, matched.bell, place)[0]
+            count += 1
+    return count
+
+
+@subroutine
+def _share(lost: float, kept: float, spread: float, kept_spread: float) -> float:
+    contrast = lost / spread + kept / max(spread, kept_spread)
+    return _ramp(contrast, _PLAIN) * _ramp(lost / spread, _LOST) * _ramp(lost / (lost + kept), _LOST_SHARE)
+
+
+@inline
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
+
+
+@inline
+def _beside(place: Voxel, distances: Shape, side: int) -> Voxel:
+    """The first two sides are along the row, which is in the cache."""
+    axis = 2 - side // 2
+    step = distances[axis] if side % 2 else -distances[axis]
+    return place[0] + step * (axis == 0), place[1] + step * (axis == 1), place[2] + step * (axis == 2)
+
+
+@subroutine
+def _spread_near(response: Response, cell: Voxel) -> float:
+    values, inside, reach = response.values, response.usable, response.neighbourhood
+    total, count = 0.0, 0
+    for z in _around(cell[0], reach, inside.shape[0]):
+        for y in _around(cell[1], reach, inside.shape[1]):
+            for x in _around(cell[2], reach, inside.shape[2]):
+                total += abs(values[z, y, x]) * inside[z, y, x]
+                count += inside[z, y, x]
+    return total / count / MEAN_SIZE_OF_NORMAL
+
+
+@kernel
+def put_back(estimate: Floats, usable: Mask, features: Array, bells: tuple[Floats, ...]) -> None:
+    """Make the least change that gives each feature its mean, in turn (Kaczmarz's method)."""
+    for feature in features:
+        bell, place = bells[feature.filter], (feature.place[0], feature.place[1], feature.place[2])
+        mean, gain = _mean(estimate, usable, bell, place)
+        height = feature.share * (feature.mean - mean) / gain
+        (slices, rows, columns), (top, front, left) = _overlap(bell.shape, place, usable.shape)
+        for z in slices:
+            for y in rows:
+                for x in columns:
+                    if usable[z, y, x]:
+                        estimate[z, y, x] += height * bell[z - top, y - front, x - left]
+
+
+@subroutine
+def _mean(values: Floats, usable: Mask, bell: Floats, place: Voxel) -> tuple[float, float]:
+    """Return the mean of the usable values under a bell, and that of the bell itself."""
+    total = squares = weights = 0.0
+    (slices, rows, columns), (top, front, left) = _overlap(bell.shape, place, usable.shape)
+    for z in slices:
+        for y in rows:
+            for x in columns:
+                if usable[z, y, x]:
+                    weight = bell[z - top, y - front, x - left]
+                    total, squares, weights = total + weight * values[z, y, x], squares + weight**2, weights + weight
+    return total / weights, squares / weights
+
+
+@inline
+def _overlap(bell: Shape, centre: Voxel, shape: Shape) -> tuple[tuple[range, range, range], Voxel]:
+    """Return the voxels under a bell, and its corner."""
+    (z, y, x), deep, high, wide = centre, bell[0] // 2, bell[1] // 2, bell[2] // 2
+    voxels = _around(z, deep, shape[0]), _around(y, high, shape[1]), _around(x, wide, shape[2])
+    return voxels, (z - deep, y - high, x - wide)
+
+
+@inline
+def _around(centre: int, reach: int, length: int) -> range:
+    return range(max(centre - reach, 0), min(centre + reach + 1, length))
+
+
+@inline
+def _is_within(shape: Shape, voxel: Voxel) -> bool:
+    return 0 <= voxel[0] < shape[0] and 0 <= voxel[1] < shape[1] and 0 <= voxel[2] < shape[2]
