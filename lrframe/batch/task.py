@@ -21,12 +21,12 @@ from lrframe.image import Image
 from lrframe.inputs import PHASE_TURNS
 from lrframe.io import load, save
 from lrframe.io.atomic import make_folder
-from lrframe.io.sidecars import modality_of
+from lrframe.io.sidecars import modality_of, units_of
 from lrframe.jobs import denoise_parts
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
-from lrframe.report import assess
 from lrframe.result import Result
+from lrframe.verdict import assess
 
 _SAMPLE_SIZE = 20_000
 _MOSTLY_EQUAL = 0.85
@@ -75,7 +75,7 @@ def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
         kind=scan.kind or f"{image.modality} {image.axes} {image.series_shape}",
         shape="x".join(map(str, image.data.shape)),
         model=noise.model,
-        sigma=noise.typical_sigma,
+        sigma=noise.summary()["sigma"],
         snr=verdict.snr if math.isfinite(verdict.snr) else None,
         removed=verdict.removed,
         verdict=verdict.name,
@@ -95,7 +95,8 @@ def _load(scan: Scan, path: Path, job: Job) -> list[Image]:
     modality = modality_of(sidecars) or (
         "PT" if path.parent.name == "pet" else None if path.parent.name in ("ct", "micr") else "MR"
     )
-    return [dataclasses.replace(image, source=dataclasses.replace(image.source, sidecars=sidecars), modality=modality)]
+    source = dataclasses.replace(image.source, sidecars=sidecars)
+    return [dataclasses.replace(image, source=source, modality=modality, units=units_of(sidecars))]
 
 
 def _is_label_map(image: Image) -> bool:
