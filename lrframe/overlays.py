@@ -7,10 +7,12 @@ from lrframe.arrays import Array, Floats, Mask
 
 _BESIDE = np.ones((3, 3), bool)
 # As shares of the range from black to white.
-_COLOURED, _NEARLY_BLACK, _STEEP = 0.06, 0.012, 0.25
+_COLOURED, _NEARLY_BLACK, _STEEP, _STEEPER_THAN_ECHOES = 0.06, 0.012, 0.25, 0.4
 _PALEST_TINT = 0.5
 _STROKE = 5
-_LEAST_PICTURE = 0.02
+# As shares of the screen's area, and of its shorter side.
+_LEAST_PICTURE, _LEAST_BREADTH = 0.02, 0.08
+_TYPICAL_RISES = 6
 _THINNEST_PICTURE, _DENSE = 15, 0.75
 
 
@@ -27,18 +29,32 @@ def in_colour(channels: Array, grey: Array) -> Mask:
 
 
 def drawn_on(picture: Floats) -> Mask:
-    """Find the marks on a grey picture: whatever lies outside the scan, and even strokes within it."""
+    """Find the marks on a grey picture: whatever lies outside the scan, and strokes within it."""
     black, white = float(picture.min()), float(picture.max())
     lit = picture > black + _NEARLY_BLACK * (white - black)
-    # Lettering is thin, or leaves most of its box dark. The scan does neither.
+    strokes = _even_strokes(picture, _STEEP * (white - black))
+    strokes |= _steep_strokes(picture, lit, _STEEPER_THAN_ECHOES * (white - black))
+    return ~_scanned(lit & ~strokes) | strokes
+
+
+def _scanned(lit: Mask) -> Mask:
+    """Lettering leaves most of its box dark, and toolbars and grey scales are narrow. The scan is neither."""
     is_dense = ndimage.uniform_filter(lit.astype(np.float32), _THINNEST_PICTURE) > _DENSE
     labels, _ = ndimage.label(ndimage.maximum_filter(is_dense, _THINNEST_PICTURE + 4))
-    is_scan = np.bincount(labels.ravel()) > _LEAST_PICTURE * picture.size
-    is_scan[0] = False
-    return ~is_scan[labels] | _strokes(picture, _STEEP * (white - black))
+    breadths = [min(span.stop - span.start for span in box) for box in ndimage.find_objects(labels * is_dense)]
+    is_scan = np.bincount(labels.ravel()) > _LEAST_PICTURE * lit.size
+    is_scan &= np.array([0, *breadths]) > _LEAST_BREADTH * min(lit.shape)
+    return is_scan[labels]
 
 
-def _strokes(picture: Floats, contrast: float) -> Mask:
+def _steep_strokes(picture: Floats, lit: Mask, contrast: float) -> Mask:
+    """A resized or compressed stroke has no one value. But it is thin, and rises from its ground as no speckle does."""
+    rise = ndimage.white_tophat(picture, _STROKE)
+    typical = np.median(rise[lit]) if lit.any() else 0
+    return ndimage.binary_dilation(rise > max(contrast, _TYPICAL_RISES * typical), _BESIDE)
+
+
+def _even_strokes(picture: Floats, contrast: float) -> Mask:
     """Speckle never repeats one value along a line that stands out from its surroundings, as a drawn line does."""
     stands_out = picture - ndimage.minimum_filter(picture, _STROKE) > contrast
     seeds = np.zeros(picture.shape, bool)
