@@ -155,8 +155,8 @@ def denoise(
             volumes.stabilise(found)
             whitening = Whitening(found, grid, pool)
             scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
-            chosen = pipeline.for_image(Traits.of(scene, grid))
-            stages = [stage.resolved(grid) for stage in chosen.override(of_stages, registry=registry).stages]
+            chosen = pipeline.for_image(Traits.of(scene, grid)).override(of_stages, registry=registry)
+            stages = [stage.resolved(grid) for stage in chosen.stages]
             _check_used(stages, guide, labels)
             check_device(device, stages)
             if volumes.usable.any():
@@ -164,7 +164,7 @@ def denoise(
                 whitening.undo(scene.volumes)
             else:
                 _log.warning(_UNCHANGED)
-            volumes.restore(found)
+            volumes.restore(found, with_features=bool(chosen.keep_features))
             if len(volumes.values) == 1 and found.spectrum is None:
                 _tell_if_clean(volumes)
         chosen = chosen.replace(stages=stages, noise=_pinned(given, found))

@@ -21,7 +21,7 @@ from lrframe.settings import Settings, parameter
 DEFAULT_ESTIMATOR = "learned"
 _MODALITIES = ("MR", "CT", "PT", "NM", "US", "IVUS", "OCT", "OPT", "CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG", "OT")
 _EVERYDAY_NAMES = {"MRI": "MR", "PET": "PT", "SPECT": "NM", "CBCT": "CT"}
-_OWN_KEYS = ("description", "strength", "backs_off", "record")
+_OWN_KEYS = ("description", "strength", "backs_off", "keep_features", "record")
 
 
 class NoiseSettings(Settings):
@@ -78,6 +78,9 @@ class Pipeline(Settings):
     description: str | None = None
     strength: float | None = parameter(None, "The share of the change to apply. Default: 1.", ge=0, le=1)
     backs_off: bool | None = parameter(None, "Run again at a lower level if the verdict finds anatomy removed.")
+    keep_features: bool | InstanceOf[Condition] | None = parameter(
+        None, "Put back small features that are plain in the input: true, or on which images, as in 'when'."
+    )
     record: dict[str, Any] | None = None
     """What a past run wrote down. It has no effect on the result."""
 
@@ -108,7 +111,11 @@ class Pipeline(Settings):
         with located("noise"):
             given = as_table(document.get("noise", {}))
             noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
-        return cls(stages=stages, noise=noise, **{key: document.get(key) for key in _OWN_KEYS})
+        own = {key: document.get(key) for key in _OWN_KEYS}
+        if isinstance(own["keep_features"], Mapping):
+            with located("keep_features"):
+                own["keep_features"] = Condition(**own["keep_features"])
+        return cls(stages=stages, noise=noise, **own)
 
     def to_document(self) -> dict[str, Any]:
         table = self.to_table()
@@ -125,7 +132,8 @@ class Pipeline(Settings):
         if not stages:
             facts = ", ".join(f"{name} {value:.3g}" for name, value in image._asdict().items())
             raise InputError(f"no stage runs on this image ({facts}); check each stage's 'when'")
-        return self.replace(stages=[stage.replace(when=None) for stage in stages])
+        keep = self.keep_features.holds(image) if isinstance(self.keep_features, Condition) else self.keep_features
+        return self.replace(stages=[stage.replace(when=None) for stage in stages], keep_features=keep)
 
     def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no number, every stage changes."""
