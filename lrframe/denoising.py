@@ -165,7 +165,7 @@ def denoise(
             else:
                 _log.warning(_UNCHANGED)
             volumes.restore(found, with_features=bool(chosen.keep_features))
-            if len(volumes.values) == 1 and found.spectrum is None:
+            if len(volumes.values) == 1:
                 _tell_if_clean(volumes)
         chosen = chosen.replace(stages=stages, noise=_pinned(given, found))
         chosen = with_record(chosen, found, inputs, registry, backed_off)

@@ -17,10 +17,11 @@ GOOD, TOO_LITTLE, TOO_MUCH = "good", "too little removed", "anatomy in the resid
 _PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 2)}
 _MOST_PATCHES, _FEWEST_PATCHES = 4000, 200
 _FLAT_SHARE, _DETAILED_SHARE, _COARSE_SHARE = 1 / 7, 1 / 3, 1 / 4
-_LEAST_ROOM, _MOST_COARSE = 0.6, 1.4
+_LEAST_ROOM, _MOST_COARSE = 0.6, 1.25
 _ALL_GONE, _NONE_GONE = 0.35, 0.8
 # Noise piles patches up at one energy, where anatomy spreads them out.
 _WIDEST_PILE = 1.6
+_MOST_CLIPPED = 0.3
 _CLEARLY_OFF = 2.0
 
 
@@ -58,7 +59,9 @@ def assess(result: Result) -> Verdict:
         return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
     live = levels > 0
     basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
-    evidence = _Evidence(*(values[live] @ basis.T / levels[live, None] for values in (before, after)))
+    evidence = _Evidence(
+        *(np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
+    )
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
     safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, 1)
@@ -79,7 +82,7 @@ def assess(result: Result) -> Verdict:
         return Verdict(TOO_LITTLE, words + _advice(result, 1 / given if given < 1 / _CLEARLY_OFF else room), *figures)
     if left > _NONE_GONE:
         return Verdict(GOOD, "The noise is small beside this image's fine detail, which was kept.", *figures)
-    words = f"Flat tissue lost {1 - left:.0%} of its grain, and edges changed no more than noise would change them."
+    words = f"Flat tissue lost {1 - left:.0%} of its grain, and edges changed about as much as noise would change them."
     return Verdict(GOOD, words, *figures)
 
 
@@ -120,6 +123,9 @@ def _denoised_body(result: Result) -> tuple[Patches, Array, Array]:
     before, after = (patches.of(image.space_last(data)) for data in (image.data, result.data))
     before, after = (np.abs(values) if values.dtype.kind == "c" else values.astype(float) for values in (before, after))
     kept = np.isfinite(before).all(axis=1) & (np.mean(before != after, axis=1) > 0.9)
+    # Saturated and clipped voxels have lost their noise, and say nothing of the rest.
+    for extreme in (before.min(axis=1), before.max(axis=1)):
+        kept &= np.mean(before == extreme[:, None], axis=1) < _MOST_CLIPPED
     means = np.where(kept[:, None], after, 0).mean(axis=1)
     kept &= means > body_threshold(means[kept])
     before, after = before[kept], after[kept]

@@ -79,7 +79,9 @@ SITES = {
     "CT, liver": Site("reference/ct_abdomen.nii.gz", "CT", np.s_[36:140, 90:210, :8], (95, 130), (1, 2, 4, 8, 14)),
     "CT, phantom": Site("noisy/ct_phantom/sharp.nii.gz", "CT", np.s_[60:156, 52:156], (70, 130), (0.5, 1, 2, 4)),
     "PET, liver": Site("dicom/pet_ge/in", "PT", np.s_[28:76, 28:92], (6500, 11000), (7, 10, 15), 0.5),
-    "PET, phantom": Site("noisy/pet_nema.nii.gz", "PT", np.s_[100:146, 36:104, :16], (1000, 2200), (7, 10, 15, 22), 0.5),
+    "PET, phantom": Site(
+        "noisy/pet_nema.nii.gz", "PT", np.s_[100:146, 36:104, :16], (1000, 2200), (7, 10, 15, 22), 0.5
+    ),
     "MRI": Site("noisy/t1_mprage.nii.gz", "MR", np.s_[50:140, 50:190, 16:], (375, 440), (1, 2, 3, 5, 8)),
     "OCT, phantom": Site("noisy/oct_phantom.png", "OCT", np.s_[110:440], (30, 140), (1, 3, 5, 9, 15), 1),
     "OCT, skin": Site("noisy/oct_skin.png", "OCT", np.s_[330:560], (10, 40), (1, 3, 5, 9, 15), 1),
@@ -109,6 +111,8 @@ def _own_contrast_kept(image, labels, background_of, **options):
     for label in range(1, labels.max() + 1):
         inside = labels == label
         around = background_of(inside)
-        after, before = (values[inside].mean(axis=0) - np.median(values[around], axis=0) for values in (result, image.data))
+        after, before = (
+            values[inside].mean(axis=0) - np.median(values[around], axis=0) for values in (result, image.data)
+        )
         shares.append(after / before)
     return np.array(shares)

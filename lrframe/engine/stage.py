@@ -27,6 +27,8 @@ class Condition(Settings):
     max_volumes: int | None = parameter(None, "Most volumes in the series.", ge=1)
     min_detail: float = parameter(0.0, "Least detail: the variance in small blocks, over the noise's, less 1.", ge=0)
     max_detail: float | None = parameter(None, "Run only where the detail is under this.", gt=0)
+    min_body_detail: float = parameter(0.0, "Least detail inside the body, which air and masks do not change.", ge=0)
+    max_body_detail: float | None = parameter(None, "Run only where the body's detail is under this.", gt=0)
     min_change: float = parameter(0.0, "Least change: the variance along the series, over the noise's, less 1.", ge=0)
     max_change: float | None = parameter(None, "Run only where the change is under this.", gt=0)
 
@@ -35,6 +37,7 @@ class Condition(Settings):
             self.dimensions in (None, image.dimensions)
             and self.min_volumes <= image.volumes <= (self.max_volumes or math.inf)
             and self.min_detail <= image.detail < (self.max_detail or math.inf)
+            and self.min_body_detail <= image.body_detail < (self.max_body_detail or math.inf)
             and self.min_change <= image.change < (self.max_change or math.inf)
         )
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrframe.anatomy import body_threshold
 from lrframe.arrays import Floats, Indices
 from lrframe.engine.grid import Grid
 from lrframe.engine.scene import Scene
@@ -23,6 +24,7 @@ class Traits(NamedTuple):
     dimensions: int
     volumes: int
     detail: float
+    body_detail: float
     change: float
 
     @classmethod
@@ -30,13 +32,13 @@ class Traits(NamedTuple):
         return cls(
             grid.dimensions,
             1 if scene.is_unrelated else len(scene.volumes),
-            _measure_detail(scene, grid),
+            *_measure_detail(scene, grid),
             _measure_change(scene),
         )
 
 
-def _measure_detail(scene: Scene, grid: Grid) -> float:
-    """Return the geometric mean of the variance in small blocks, over the noise's, less 1."""
+def _measure_detail(scene: Scene, grid: Grid) -> tuple[float, float]:
+    """Return the geometric mean of the variance in small blocks, over the noise's, less 1: in all, and in the body."""
     count, *shape = scene.volumes.shape
     block = grid.arrange(grid.box(_BLOCK_SIDE[grid.dimensions], grid.shape))
     room = [length - side + 1 for length, side in zip(shape, block, strict=True)]
@@ -45,11 +47,13 @@ def _measure_detail(scene: Scene, grid: Grid) -> float:
     if scene.usable is not None:
         voxels = voxels[scene.usable.ravel()[voxels].all(axis=1)]
     if len(voxels) == 0 or voxels.shape[1] == 1:
-        return 0.0
+        return 0.0, 0.0
     variances = scene.volumes.reshape(count, -1)[np.arange(len(voxels))[:, None] % count, voxels].var(axis=1, ddof=1)
     if scene.level is not None:
         variances /= _variances_at(scene.level, voxels[:, 0])
-    return max(0.0, float(np.exp(np.log(np.maximum(variances, _LEAST_VARIANCE)).mean())) - 1)
+    logarithms, means = np.log(np.maximum(variances, _LEAST_VARIANCE)), scene.volumes[0].ravel()[voxels].mean(axis=1)
+    in_body = logarithms[means >= body_threshold(means)]
+    return max(0.0, math.expm1(logarithms.mean())), max(0.0, math.expm1(in_body.mean()))
 
 
 def _variances_at(level: Map, voxels: Indices) -> Floats:

@@ -64,7 +64,7 @@ class Sculptor:
         if rng.random() < 0.3:
             image += self._vessels()
         if rng.random() < 0.45:
-            texture = self._field(rng.uniform(0.7, 2.0), log_uniform(rng, 0.01, 0.15))
+            texture = self._field(rng.uniform(0.9, 2.0), log_uniform(rng, 0.01, 0.15))
             image *= np.exp(log_uniform(rng, 0.003, 0.15) * texture * (self._patches() if rng.random() < 0.6 else 1))
         if rng.random() < 0.35:
             image *= self._specks()
@@ -84,6 +84,7 @@ class Sculptor:
         for place in centre[0] + gap * np.arange(-1, DEPTH - 1):
             weights = np.clip((1 + max(gap, 1)) / 2 - np.abs(np.arange(len(volume)) - place), 0, 1)
             plane = np.average(volume[weights > 0], axis=0, weights=weights[weights > 0]).astype(np.float32)
+            plane = ndimage.gaussian_filter(plane, 0.4 * step) if step > 1 else plane
             offset = centre[1:] - matrix @ [FINE / 2, FINE / 2]
             order = 3 if step < 0.7 else 1
             slices.append(ndimage.affine_transform(plane, matrix, offset, (FINE, FINE), order=order, mode="mirror"))
@@ -141,7 +142,7 @@ class Sculptor:
 
     def _specks(self) -> Array:
         """Draw veins or bubbles, mostly dark and smaller than a voxel. Only their skew tells them from noise."""
-        rng, density = self._rng, log_uniform(self._rng, 0.003, 0.25)
+        rng, density = self._rng, log_uniform(self._rng, 0.003, 0.15)
         strengths = -np.log1p(-rng.random((DEPTH, FINE, FINE), np.float32))
         specks = np.maximum(strengths + np.float32(np.log(density)), 0)
         for index in range(1, DEPTH):

@@ -14,7 +14,7 @@ _SHAPE = (DEPTH, SIZE, SIZE)
 # 1 is the Nyquist frequency.
 _FY, _FX = np.array(np.meshgrid(2 * fft.fftfreq(SIZE), 2 * fft.rfftfreq(SIZE), indexing="ij"), np.float32)
 _RADIUS, _ANGLE = np.hypot(_FY, _FX), np.arctan2(_FY, _FX)
-_SCANNERS = {"white": 0.2, "mr": 0.3, "ct": 0.18, "blurred": 0.08, "emission": 0.11, "speckle": 0.13}
+_SCANNERS = {"white": 0.2, "mr": 0.32, "ct": 0.18, "blurred": 0.08, "emission": 0.11, "speckle": 0.11}
 
 
 class Scan(NamedTuple):
@@ -24,7 +24,7 @@ class Scan(NamedTuple):
     unit_noise: Array
     """The noise over `sigma`, before any magnitude or clipping."""
     is_body: Mask
-    kind: str
+    is_magnitude: bool = False
     is_log_speckle: bool = False
 
 
@@ -163,7 +163,7 @@ class Scanner:
         if self._chance(0.07):
             clean = clean * sigma.mean() * 8 * rng.random() ** 3
         noise = self._streaks() if self._type == "ct" else self._noise()
-        values, kind = clean + sigma * noise, "additive"
+        values, is_magnitude = clean + sigma * noise, False
         if self._type in ("mr", "white") and self._chance(0.62):
             coils = 1 if self._chance(0.72) else rng.choice([2, 4, 4, 8, 8, 16, 32])
             others = self._noise() ** 2
@@ -171,10 +171,10 @@ class Scanner:
                 # The other channels' squares sum to a chi-square, after Wilson and Hilferty.
                 spread = 2 / (9 * (2 * coils - 1))
                 others = (2 * coils - 1) * np.maximum(1 - spread + spread**0.5 * self._noise(), 0) ** 3
-            values, kind = np.sqrt(values**2 + sigma**2 * others), "rician" if coils == 1 else "noncentral-chi"
-        if self._chance(0.6 if kind == "additive" else 0.1):
-            values, kind = values + float(rng.choice([-1, -0.3, 0.3, 3]) * rng.random()), "additive"
-        return Scan(values, np.ones(_SHAPE, bool), sigma, noise, is_body, kind)
+            values, is_magnitude = np.sqrt(values**2 + sigma**2 * others), True
+        if self._chance(0.1 if is_magnitude else 0.6):
+            values, is_magnitude = values + float(rng.choice([-1, -0.3, 0.3, 3]) * rng.random()), False
+        return Scan(values, np.ones(_SHAPE, bool), sigma, noise, is_body, is_magnitude)
 
     def _emission(self, clean: Array, is_body: Mask) -> Scan:
         """Iterative reconstructions are positive and skewed. Most are seen after a square root."""
@@ -187,7 +187,7 @@ class Scanner:
         if self._chance(0.6):
             values, sigma, mean = np.sqrt(values), np.sqrt(-mean * np.expm1(-(spread**2) / 4)), np.sqrt(mean)
             mean = mean * np.exp(-(spread**2) / 8)
-        return Scan(values, np.ones(_SHAPE, bool), sigma, (values - mean) / sigma, is_body, "additive")
+        return Scan(values, np.ones(_SHAPE, bool), sigma, (values - mean) / sigma, is_body)
 
     def _speckle(self, clean: Array, is_body: Mask) -> Scan:
         rng, usable = self._rng, np.ones(_SHAPE, bool)
@@ -198,9 +198,11 @@ class Scanner:
             # Light and sound fade with depth, down to the receiver's own noise.
             depth = np.cumsum(is_body, axis=rng.integers(1, 3), dtype=np.float32)
             echo = np.hypot(echo * np.exp(-depth / log_uniform(rng, 8, 150)), echo.max() * log_uniform(rng, 0.01, 0.2))
-        if self._chance(0.45):
+        if self._chance(0.2):
             sigma = echo * grains.std()
-            return Scan(echo * grains, usable, sigma, (grains - grains.mean()) / grains.std(), is_body, "speckle")
+            return Scan(
+                echo * grains, usable, sigma, (grains - grains.mean()) / grains.std(), is_body, is_magnitude=True
+            )
         # B-mode images are compressed, smoothed and given a grey curve.
         noise = np.log(grains + 1e-3)
         if self._chance(0.5):
@@ -210,7 +212,7 @@ class Scanner:
         if self._chance(0.5):
             black = np.quantile(np.log(echo), 0.7 * rng.random())
             values, sigma = np.logaddexp(0, values - black), sigma * special.expit(np.log(echo) - black)
-        return Scan(values, usable, sigma, noise / level, is_body, "additive", self._chance(0.85))
+        return Scan(values, usable, sigma, noise / level, is_body, is_log_speckle=self._chance(0.5))
 
     def _stored(self, scan: Scan) -> Scan:
         """Clip, round, pad and mask, as scanners and users do."""
@@ -218,7 +220,7 @@ class Scanner:
         sample = values[:, ::4, ::4]
         if self._chance(0.15):
             values = np.minimum(values, np.quantile(sample, 1 - 0.12 * rng.random()))
-        if scan.kind == "additive" and self._chance(0.3):
+        if not scan.is_magnitude and self._chance(0.3):
             air_share = 1 - scan.is_body.mean()
             values = np.maximum(values, np.quantile(sample, max(air_share, 0.05) * rng.uniform(0.1, 1.02) % 1))
             values = values - self._chance(0.5) * values.min()

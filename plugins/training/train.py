@@ -20,10 +20,10 @@ from training.scanner import SIZE, Scan, Scanner
 
 _SCANS_PER_STACK = 3
 _PAIRS_PER_STEP, _KEPT = 8, 12_000
-_RATE, _WARM_UP = 3e-3, 200
+_RATE, _WARM_UP = 2e-3, 200
 _AIR_WEIGHT = 0.3
 # Of a change in the body's level between a scan and its altered copy, beside 1 for an error.
-_COST_OF_SHIFT = 2.0
+_COST_OF_SHIFT = 1.2
 _LEAST_POWER = 0.01
 
 
@@ -34,7 +34,6 @@ class Truth(NamedTuple):
     spectrum: Any
     profile: Any
     has_depth: Any
-    kind: Any
 
 
 def examples(folder: Path, rng: np.random.Generator) -> Iterator[list[tuple[Blocks, Truth]]]:
@@ -69,7 +68,6 @@ def _example(scan: Scan, depth: int, is_transposed: bool) -> tuple[Blocks, Truth
         squares.mean(axis=0),
         np.resize(squares.mean(axis=1), DEPTH),
         depth > 1,
-        np.equal(network.KINDS, scan.kind),
     )
     return blocks._replace(features=blocks.features.astype(np.float16)), truth
 
@@ -78,7 +76,7 @@ def losses(reading: network.Reading, truth: Truth) -> dict[str, Any]:
     def cost(excess: Any) -> Any:
         """A level that is far too high erases anatomy, while one that is far too low only leaves the noise."""
         high, low = excess.clip(0), -excess.clip(None, 0)
-        return high + 0.7 * high * high.clip(None, 1.5) + torch.log1p(low)
+        return high + 0.5 * high * high.clip(None, 1.5) + 1.5 * torch.log1p(low / 1.5)
 
     def over_blocks(values: Any) -> Any:
         return (values * truth.weight).sum((1, 2)) / truth.weight.sum((1, 2))
@@ -93,16 +91,15 @@ def losses(reading: network.Reading, truth: Truth) -> dict[str, Any]:
     level, spectrum = reading.log_sigma - truth.log_sigma, power_excess(reading.log_spectrum, truth.spectrum)
     spectrum_error = spectrum.abs().mean(1)
     shared = torch.minimum(truth.body[::2], truth.body[1::2])
-    shift = ((level[::2] - level[1::2]) * shared).sum((1, 2)) / (shared.sum((1, 2)) + 1)
+    shift = ((level[::2] - level[1::2]) * shared).sum((1, 2)) / (shared.sum((1, 2)) + 3)
     return {
         "shift": _COST_OF_SHIFT * shift.abs().mean(),
         "level": over_blocks(cost(level)).mean(),
-        "level error": 0.1 * over_blocks(surprise(cost(level), reading.log_error)).mean(),
+        "level error": 0.2 * over_blocks(surprise(cost(level), reading.log_error)).mean(),
         "spectrum": 0.5 * spectrum_error.mean(),
         "both": cost(spectrum + over_blocks(level)[:, None]).mean(),
-        "spectrum error": 0.04 * surprise(spectrum_error, reading.log_spectrum_error).mean(),
+        "spectrum error": 0.07 * surprise(spectrum_error, reading.log_spectrum_error).mean(),
         "profile": 0.5 * (power_excess(reading.log_profile, truth.profile).abs().mean(1) * truth.has_depth).mean(),
-        "kind": 0.06 * torch.nn.functional.cross_entropy(reading.kind_scores, truth.kind),
     }
 
 
@@ -151,7 +148,7 @@ def _stacked(rows: tuple[Any, ...]) -> list[Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="clean NIfTI volumes")
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--steps", type=int, default=48_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=Path(network.__file__).with_name(network.WEIGHTS_FILE))
     train(**vars(parser.parse_args()))

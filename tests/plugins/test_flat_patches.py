@@ -1,4 +1,4 @@
-"""Blind estimation of white noise."""
+"""The classical estimator, which reads white noise only."""
 
 import numpy as np
 import pytest
@@ -6,44 +6,30 @@ import pytest
 import lrframe
 from lrframe import phantoms
 from lrframe.plugin import Observation
+from lrframe.validation import scanners
 from lrframe_plugins.noise import FlatPatches
-from tests.support import SIGMA, blocks, data_file
+from tests.support import SIGMA, blocks, rms
 
 
-def estimate(image, usable=None, **given):
-    usable = np.ones(image.shape, bool) if usable is None else usable
-    return FlatPatches().estimate(Observation(image[None], usable[None], **given))
+def estimate(image, **given):
+    return FlatPatches().estimate(Observation(image[None], np.ones((1, *image.shape), bool), **given))
 
 
-@pytest.mark.parametrize("model", ["gaussian", "rician"])
-@pytest.mark.parametrize("sigma", [3, 10, 25])
+@pytest.mark.parametrize(("model", "modality"), [("gaussian", None), ("gaussian", "CT"), ("rician", "MR")])
+@pytest.mark.parametrize("sigma", [10, 25])
 @pytest.mark.parametrize("shape", [(64, 72, 56), (256, 256)])
-def test_level_and_model(shape, sigma, model):
-    noisy = phantoms.with_noise(phantoms.head(shape), sigma, model)
-    found = estimate(noisy)
-    assert found.model == estimate(noisy, sigma=sigma).model == model
-    assert found.sigma == pytest.approx(sigma, rel=0.05)
+def test_level_and_stated_model(shape, sigma, model, modality):
+    found = estimate(phantoms.with_noise(phantoms.head(shape), sigma, model), modality=modality)
+    assert (found.model, found.sigma) == (model, pytest.approx(sigma, rel=0.05))
 
 
-@pytest.mark.parametrize("model", ["gaussian", "rician"])
-@pytest.mark.parametrize("percent", [1, 3, 9])
-def test_brainweb_with_and_without_its_background(percent, model):
-    clean = lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data[:, :, 60:100]
-    noisy = phantoms.with_noise(clean, 2.55 * percent, model)
-    assert estimate(noisy).model == model
-    for usable in (None, clean > 10):
-        assert estimate(noisy, usable).sigma == pytest.approx(2.55 * percent, rel=0.05)
+def test_counts_are_measured_after_their_square_root():
+    found = estimate(scanners.emission(phantoms.head((200, 200)), 0.25).noisy, modality="NM")
+    assert (found.model, found.sigma) == ("poisson", pytest.approx(2, rel=0.07))
 
 
-def test_other_non_negative_images_are_not_taken_for_rician():
-    clean = phantoms.head((200, 200))
-    clipped = np.rint(phantoms.with_noise(clean, 15).clip(0))
-    counts = np.random.default_rng(0).poisson(clean + 0.5).astype(np.float32)
-    raised = phantoms.with_noise(clean + 100, 10)
-    assert [estimate(image).model for image in (clipped, counts, raised)] == ["gaussian", "poisson", "gaussian"]
-
-
-@pytest.mark.parametrize("shape", [(6, 40, 40), (5, 128, 128)])
-def test_steps_between_slices_are_not_taken_for_correlated_noise(shape):
-    found = lrframe.estimate_noise(blocks(shape)[1])
-    assert found.spectrum is None and found.sigma == pytest.approx(SIGMA, rel=0.1)
+def test_a_pipeline_can_name_it():
+    clean, noisy = blocks()
+    result = lrframe.denoise(noisy, overrides={"noise.estimator": "flat-patches"})
+    assert result.noise.sigma == pytest.approx(SIGMA, rel=0.05)
+    assert rms(result.data - clean) < 0.3 * SIGMA

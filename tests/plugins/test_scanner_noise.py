@@ -75,7 +75,8 @@ def test_plateaus_at_snr_2_lose_their_bias(coils, is_given):
     ],
 )
 def test_the_distribution_is_found_and_means_are_kept(model, scan):
-    result = lrframe.denoise(scan.noisy)
+    # Values that are no whole counts are taken for Poisson only if the modality says so.
+    result = lrframe.denoise(scan.noisy, modality="DX" if model == "poisson-gaussian" else None)
     assert result.noise.model == model
     assert psnr(scan.truth, result.data) > psnr(scan.truth, scan.noisy) + 6
     assert result.data.mean() == pytest.approx(scan.truth.mean(), rel=0.01)

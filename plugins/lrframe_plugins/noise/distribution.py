@@ -1,5 +1,6 @@
 """Which distribution the noise has. The user and the files come first; without them Gaussian does least harm."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from lrframe.noise import speckle_logarithm
 from lrframe.plugin import Array, InputError, Observation
-from lrframe_plugins.noise.floor import count_coils
+from lrframe_plugins.noise.floor import coils_in_noise_scan, find_floor
 from lrframe_plugins.noise.patches import coarse_and_fine
 
 _X_RAY = ("CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG")
@@ -54,7 +55,11 @@ class Distribution:
             return replace(self, offset=_best_offset(patches))
         if self.model != "noncentral-chi" or observation.coils:
             return self
-        if (coils := count_coils(patches, is_all_floor=observation.is_noise_only)) is None:
+        if observation.is_noise_only and len(patches):
+            coils = coils_in_noise_scan(patches)
+        elif floor := find_floor(patches):
+            coils = floor.coils
+        else:
             raise InputError("the image has no background from which to count the coils; give --coils")
         return type(self)("rician") if coils == 1 and observation.model is None else replace(self, coils=coils)
 
@@ -77,6 +82,17 @@ def count_gain(patches: Array) -> float | None:
     means = patches.reshape(len(patches), -1).mean(axis=1, dtype=float)
     ratios = (coarse_and_fine(patches)[1] / means / gain)[np.argsort(means)]
     return gain if all(0.8 < np.median(third) < 1.25 for third in np.array_split(ratios, 3)) else None
+
+
+def speckle_contrast(patches: Array) -> float:
+    """Return the calmest patches' deviation over their mean, if that is the same from dark to bright, or else 0."""
+    values = patches.reshape(len(patches), math.prod(patches.shape[1:])).astype(float)
+    if len(values) < 20 or values.min() < 0:
+        return 0.0
+    means = values.mean(axis=1)
+    by_brightness = (values.std(axis=1) / means)[np.argsort(means)]
+    calmest = [np.quantile(part, 0.15) for part in np.split(by_brightness, len(means) * np.array([10, 20, 27]) // 30)]
+    return float(min(calmest)) if max(calmest) < 1.3 * min(calmest) else 0.0
 
 
 def _best_offset(patches: Array) -> float:

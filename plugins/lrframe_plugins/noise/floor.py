@@ -1,60 +1,58 @@
 """The floor that noise leaves in the dark parts of a magnitude image."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lrframe.noise import chi_floor
 from lrframe.plugin import Array
 
-_FEWEST_PATCHES = 8
-_DARK, _CALM = 3.0, 1.25
-_MOST_COILS = 64
-_LEAST_FLOOR_SHARE = 0.08
+_FEWEST_PATCHES, _LEAST_SHARE = 8, 0.08
+_FEWEST_COILS, _MOST_COILS = 0.7, 64
 
 
-def has_rician_floor(scaled: Array) -> bool:
-    """Tell whether dark patches, in units of sigma, are near the Rician floor but not under it, and seldom zero.
+class Floor(NamedTuple):
+    coils: int
+    sigma: float
 
-    Without dark patches the two models hardly differ.
+
+def find_floor(patches: Array) -> Floor | None:
+    """Fit a chi distribution to the darkest plateau, where the squared magnitude has ``mean² / variance = coils``.
+
+    None if there is no plateau, or if it is not skewed like a chi distribution, as a raised background is not.
     """
-    scaled = scaled.reshape(len(scaled), math.prod(scaled.shape[1:]))
-    dark = scaled[(scaled.mean(axis=1) < _DARK) & (scaled.std(axis=1) < _CALM)]
-    if len(dark) < _FEWEST_PATCHES:
-        return False
-    means = dark.mean(axis=1)
-    under_floor = means < 0.8 * chi_floor(1) - 2 * 0.655 / math.sqrt(dark.shape[1])
-    # Gaussian noise would take this share of the voxels below zero (a logistic stands in for the normal).
-    expected_zeros = np.mean(1 / (1 + np.exp(1.7 * means)))
-    return bool(under_floor.mean() < 0.1 and np.mean(dark <= 0) < 0.5 * expected_zeros)
-
-
-def count_coils(patches: Array, *, is_all_floor: bool = False) -> int | None:
-    """Count the coils on the darkest plateau, where the squared magnitude has ``mean² / variance = coils``.
-
-    None if the plateau is not skewed like a chi distribution, as a raised Gaussian background is not.
-    """
-    if len(patches) < _FEWEST_PATCHES:
+    floor = _darkest_plateau(patches.astype(float)) if len(patches) else patches
+    if len(floor) < max(_FEWEST_PATCHES, _LEAST_SHARE * len(patches)) or floor.min() < 0:
         return None
-    floor = patches.reshape(len(patches), -1).astype(float)
-    floor = floor if is_all_floor else _darkest_plateau(floor)
-    if len(floor) < _FEWEST_PATCHES:
-        return None
-    floor = floor / floor.mean()
+    level = floor.mean()
+    floor = floor / level
     spread, error = floor.std(), math.sqrt(6 / floor.size)
-    skew = np.mean((floor - 1) ** 3) / spread**3
-    if not (is_all_floor or (skew > 4 * error and abs(skew - spread) < 0.25 * spread + 3 * error)):
+    skew, found = np.mean((floor - 1) ** 3) / spread**3, np.mean(floor**2) ** 2 / np.var(floor**2)
+    if found < _FEWEST_COILS or skew < 4 * error or abs(skew - spread) > 0.25 * spread + 3 * error:
         return None
-    return min(max(round(np.mean(floor**2) ** 2 / np.var(floor**2)), 1), _MOST_COILS)
+    coils = min(round(found), _MOST_COILS)
+    return Floor(coils, float(level / chi_floor(coils)))
+
+
+def coils_in_noise_scan(patches: Array) -> int:
+    """Here every patch is floor, though its level may vary from one to the next."""
+    squares = np.square(patches.reshape(len(patches), -1), dtype=float)
+    relative = np.var(squares / squares.mean(axis=1, keepdims=True), axis=1, ddof=1)
+    return min(max(round(1 / relative.mean()), 1), _MOST_COILS)
 
 
 def _darkest_plateau(patches: Array) -> Array:
-    means = patches.mean(axis=1)
-    dark = patches[means <= np.quantile(means, _LEAST_FLOOR_SHARE)]
-    level, spread = np.median(dark.mean(axis=1)), np.median(dark.std(axis=1))
+    voxels = tuple(range(1, patches.ndim))
+    means = patches.mean(axis=voxels)
+    dark = patches[means <= np.quantile(means, _LEAST_SHARE)]
+    level, spread = np.median(dark.mean(axis=voxels)), np.median(dark.std(axis=voxels))
+    # Neighbours that are alike make fewer independent voxels, and so a wider scatter of the means.
+    steps = [np.median(np.diff(dark, axis=axis).std(axis=voxels)) for axis in voxels if dark.shape[axis] > 1]
+    independent = dark[0].size * np.prod(np.clip(np.square(steps) / (2 * spread**2), 0.3, 1))
     # A few voxels of tissue hardly move a patch's mean, but would swamp the moments.
-    is_calm = patches.max(axis=1) < level + 5.5 * spread
+    is_calm = patches.max(axis=voxels) < level + 5.5 * spread
     for _ in range(4):
-        on_floor = is_calm & (np.abs(means - level) < 3 * spread / math.sqrt(patches.shape[1]))
+        on_floor = is_calm & (np.abs(means - level) < 2.5 * spread / math.sqrt(independent))
         level = means[on_floor].mean() if on_floor.any() else level
     return patches[on_floor]

@@ -11,6 +11,8 @@ from lrframe.noise import Map, smooth_map
 from lrframe.plugin import Array, Indices, Mask, Shape
 from lrframe_plugins.noise.features import DEPTH, SIDE
 
+# In a picture, and in a volume.
+_VOXELS_PER_BLOCK = 100, 500
 _MOST_PER_LAYER, _FEWEST_LAYERS = 8000, 4
 
 
@@ -25,8 +27,8 @@ class Lattice:
     starts: list[Indices]
 
     @classmethod
-    def over(cls, usable: Mask, voxel_size: tuple[float, ...], wanted: float) -> Self | None:
-        """Lay about `wanted` blocks over one volume's usable voxels. None if no block fits."""
+    def over(cls, usable: Mask, voxel_size: tuple[float, ...], fewest: float) -> Self | None:
+        """Lay about `fewest` blocks over one volume's usable voxels, or more if it is large. None if no block fits."""
         solid = usable.reshape(usable.shape + (1,) * (3 - usable.ndim))
         plan = np.asarray(solid.any(axis=2))
         spans = [np.flatnonzero(line) for line in (plan.any(axis=1), plan.any(axis=0), solid.any(axis=(0, 1)))]
@@ -36,6 +38,7 @@ class Lattice:
         if min(rows, columns) < SIDE:
             return None
         depth = DEPTH if slices >= DEPTH else 1
+        wanted = max(fewest, slices * rows * columns / _VOXELS_PER_BLOCK[slices > 1])
         abreast = rows * columns / SIDE**2
         layers = min(max(wanted / abreast, _FEWEST_LAYERS), math.ceil(slices / depth))
         density = min(math.sqrt(min(wanted / layers, _MOST_PER_LAYER) / abreast), 2)

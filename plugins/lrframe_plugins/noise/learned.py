@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from lrframe.noise import Map, Noise, chi_variance, neighbour_correlation
+from lrframe.noise import Map, Noise, chi_floor, chi_variance, neighbour_correlation
 from lrframe.plugin import Array, Mask, NoiseEstimator, Observation, parameter
-from lrframe_plugins.noise import floor, series
-from lrframe_plugins.noise.distribution import Distribution, count_gain
+from lrframe_plugins.noise import series
+from lrframe_plugins.noise.distribution import Distribution, count_gain, speckle_contrast
 from lrframe_plugins.noise.flat_patches import white_level
+from lrframe_plugins.noise.floor import Floor, find_floor
 from lrframe_plugins.noise.lattice import Lattice
 from lrframe_plugins.noise.patches import sample_patches
 from lrframe_plugins.noise.survey import Survey
@@ -18,8 +19,9 @@ from lrframe_plugins.noise.survey import Survey
 _GAUSSIAN = Distribution("gaussian")
 _PATCHES = 1500
 _FEWEST_BLOCKS = 4
-_VOXELS_PER_BLOCK = {False: 160, True: 900}
-_SURE = 0.9
+_FAINT_SPECKLE, _DEVELOPED_SPECKLE = 0.18, 0.3
+# Over the level that the network reads, which is less sure with several coils.
+_MOST_RAISE, _HIGHEST_FLOOR = 1.08, 1.35
 _CT_QUIET_GRAINS = 6.0
 _MEAN_VOLUMES = 8
 
@@ -32,7 +34,7 @@ class Learned(NoiseEstimator):
 
     name = "learned"
 
-    blocks: int = parameter(1200, "Blocks to read, at least. A large image gets more.", ge=100, le=1_000_000)
+    blocks: int = parameter(1500, "Blocks to read, at least. A large image gets more.", ge=100, le=1_000_000)
 
     def estimate(self, observation: Observation) -> Noise:
         scan = _Scan(observation, self.blocks)
@@ -56,35 +58,40 @@ class _Scan:
         if stated is None:
             return self._inferred()
         if stated.is_speckle and observation.model != "log-speckle":
-            is_linear = not observation.has_negatives and (observation.sigma is not None or self._is("speckle", 0.5))
-            return Distribution("speckle" if is_linear else "log-speckle")
+            # A scanner's own ultrasound is nearly always compressed, so there the evidence must be stronger.
+            least = _DEVELOPED_SPECKLE if observation.modality == "US" else _FAINT_SPECKLE
+            is_given = observation.sigma is not None and not observation.has_negatives
+            return Distribution("speckle" if is_given or speckle_contrast(self._patches) > least else "log-speckle")
         if stated.model == "rician" and observation.model is None and observation.sigma is None:
-            return self._of_several_coils() or stated
+            return self._magnitude() or stated
         has_more_to_find = stated.model in ("poisson-gaussian", "noncentral-chi")
         return stated.completed(observation, self._patches) if has_more_to_find else stated
 
     def _inferred(self) -> Distribution:
-        observation = self._observation
-        if observation.has_negatives:
+        sigma = self._observation.sigma
+        if self._observation.has_negatives:
             return _GAUSSIAN
-        if observation.sigma is not None:
-            with np.errstate(all="ignore"):
-                scaled = observation.volumes / np.asarray(observation.sigma, np.float32)
-            patches = sample_patches(scaled, observation.usable & np.isfinite(scaled), _PATCHES)
-            return Distribution("rician") if floor.has_rician_floor(patches) else _GAUSSIAN
+        if sigma is not None:
+            floor = self._floor
+            fits = floor and floor.coils == 1 and 0.7 * np.nanmin(sigma) < floor.sigma < 1.4 * np.nanmax(sigma)
+            return Distribution("rician") if fits else _GAUSSIAN
         if count_gain(self._patches):
             return Distribution("poisson")
-        if self._is("speckle", 0.5):
-            return Distribution("speckle")
-        return self._of_several_coils() or (_GAUSSIAN if self._is("additive", 1 - _SURE) else Distribution("rician"))
+        if speckle_contrast(self._patches) > _FAINT_SPECKLE and (surveys := self._each_volume(_GAUSSIAN)):
+            # Anatomy can have that contrast too, but the network does not take it for noise.
+            survey = Survey.pooled(surveys)
+            if np.quantile(survey.levels()[survey.weight > 0] / survey.mean[survey.weight > 0], 0.25) > _FAINT_SPECKLE:
+                return Distribution("speckle")
+        return self._magnitude() or _GAUSSIAN
 
-    def _of_several_coils(self) -> Distribution | None:
-        coils = floor.count_coils(self._patches) if self._is("noncentral-chi", _SURE) else None
-        return Distribution("noncentral-chi", coils) if coils and coils > 1 else None
-
-    def _is(self, kind: str, least_chance: float) -> bool:
-        surveys = self._each_volume(_GAUSSIAN)
-        return Survey.pooled(surveys).chance_of(kind) > least_chance if surveys else kind == "additive"
+    def _magnitude(self) -> Distribution | None:
+        """Return the distribution that the floor shows. Dark tissue can look like one, but then it is too high."""
+        if (floor := self._floor) is None or not (surveys := self._each_volume(_GAUSSIAN)):
+            return None
+        survey = Survey.pooled(surveys)
+        if floor.sigma > _HIGHEST_FLOOR * np.median(survey.levels()[survey.weight > 0]):
+            return None
+        return Distribution("rician" if floor.coils == 1 else "noncentral-chi", floor.coils)
 
     def measured(self, noise: Noise, distribution: Distribution) -> Noise:
         """Fill in the level, the spectrum, and how they vary over a series."""
@@ -95,7 +102,13 @@ class _Scan:
             return dataclasses.replace(noise, sigma=white_level(distribution.stabilised(self._patches)))
         if not survey.has_noise:
             return noise
+        if self._observation.is_noise_only and distribution.is_magnitude:
+            floors = np.log(survey.mean / chi_floor(distribution.coils), where=survey.weight > 0, out=survey.log_sigma)
+            survey = dataclasses.replace(survey, log_sigma=floors)
         levels, spectrum = survey.levels(), survey.spectrum()
+        if distribution.is_magnitude and covariance is None and (floor := self._floor) and floor.coils == noise.coils:
+            # The mean of the darkest air gives the least level far more exactly than any variance.
+            levels = np.clip(floor.sigma, levels, levels * (_HIGHEST_FLOOR if floor.coils > 1 else _MOST_RAISE))
         sigma: float | Map = survey.lattice.to_map(levels) if np.ptp(levels) else float(levels.flat[0])
         return dataclasses.replace(
             noise,
@@ -160,11 +173,10 @@ class _Scan:
 
     def _read(self, volumes: Array, usable: Mask, distribution: Distribution) -> list[Survey]:
         """Return the surveys of the volumes in which enough blocks fit."""
-        observation, shape = self._observation, volumes.shape[1:]
-        is_volume = sum(length > 1 for length in shape) > 2
-        wanted = max(self._least_blocks, volumes.size / _VOXELS_PER_BLOCK[is_volume]) / len(volumes)
+        observation = self._observation
+        voxel_size = observation.voxel_size or (1.0,) * (volumes.ndim - 1)
         anywhere = usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0))
-        if (lattice := Lattice.over(anywhere, observation.voxel_size or (1.0,) * len(shape), wanted)) is None:
+        if (lattice := Lattice.over(anywhere, voxel_size, self._least_blocks / len(volumes))) is None:
             return []
         surveys = (
             Survey.of(*pair, lattice, distribution, observation.map) for pair in zip(volumes, usable, strict=True)
@@ -182,6 +194,10 @@ class _Scan:
     @functools.cached_property
     def _patches(self) -> Array:
         return sample_patches(self._observation.volumes, self._observation.usable, _PATCHES)
+
+    @functools.cached_property
+    def _floor(self) -> Floor | None:
+        return find_floor(self._patches)
 
     @property
     def _is_ct(self) -> bool:

@@ -15,7 +15,6 @@ import numpy as np
 from lrframe.plugin import Array
 from lrframe_plugins.noise.features import DEPTH, ENERGIES, FEATURES, SIDE, Blocks
 
-KINDS = ("additive", "rician", "noncentral-chi", "speckle")
 WEIGHTS_FILE = "weights.npz"
 
 _ROUNDS = 4
@@ -37,8 +36,6 @@ class Reading(NamedTuple):
     """(layers, DEPTH): the spectrum across slices."""
     log_spectrum_error: Any
     """(layers,)."""
-    kind_scores: Any
-    """(layers, len(KINDS)): log probabilities, but for a constant."""
 
 
 def layer_sizes() -> dict[str, tuple[int, int]]:
@@ -54,7 +51,7 @@ def layer_sizes() -> dict[str, tuple[int, int]]:
         "last.vote": (voter, len(_WIDTHS) * _PER_WIDTH),
         "last.choice": (voter, len(_WIDTHS) + 3),
         "layer.in": (ENERGIES + _STATE, 2 * _HIDDEN),
-        "layer.out": (2 * _HIDDEN, SIDE**2 + DEPTH + 1 + len(KINDS)),
+        "layer.out": (2 * _HIDDEN, SIDE**2 + DEPTH + 1),
     }
 
 
@@ -97,11 +94,11 @@ class Network:
         log_sigma = origin[..., 0] + (shares * candidates).sum(axis=-1) / shares.sum(axis=-1)
         measured = xp.log(_mean(energies, trust))[:, 0, 0]
         layer = self._two_layers("layer", xp.concatenate([measured / 2, _mean(state, trust)[:, 0, 0]], axis=-1))
-        spectrum, profile, rest = layer[:, : SIDE**2], layer[:, SIDE**2 : SIDE**2 + DEPTH], layer[:, SIDE**2 + DEPTH :]
+        spectrum, profile = layer[:, : SIDE**2], layer[:, SIDE**2 : SIDE**2 + DEPTH]
         # A block's mean says nothing of the noise, so the network gives that coefficient by itself.
         spectrum = spectrum + xp.concatenate([measured[:, 1:2], measured[:, 1 : SIDE**2]], axis=-1)
         spectrum, profile = (part - xp.log(xp.exp(part).mean(axis=-1, keepdims=True)) for part in (spectrum, profile))
-        return Reading(log_sigma, choice[..., 1] - 2, spectrum, profile, rest[:, 0] - 2, rest[:, 1:])
+        return Reading(log_sigma, choice[..., 1] - 2, spectrum, profile, layer[:, -1] - 2)
 
     def _pool(self, votes: Any, scale: Any, brightness: Any, valid: Any) -> tuple[list[Any], Any]:
         """Return for each width the mean level, brightness and message, then the trust there; and the widest trust."""

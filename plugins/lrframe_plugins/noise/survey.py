@@ -11,7 +11,7 @@ from lrframe.plugin import Array, Mask
 from lrframe_plugins.noise.distribution import Distribution
 from lrframe_plugins.noise.features import SIDE, Blocks, describe, equal_neighbours
 from lrframe_plugins.noise.lattice import Lattice
-from lrframe_plugins.noise.network import KINDS, Network, Reading, bell, shipped_weights
+from lrframe_plugins.noise.network import Network, Reading, bell, shipped_weights
 
 _BLOCKS_AT_ONCE = 1000
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
@@ -35,7 +35,6 @@ class Survey:
     log_spectrum: Array
     log_profile: Array
     layer_weight: Array
-    kind_scores: Array
 
     @classmethod
     def of(
@@ -68,7 +67,7 @@ class Survey:
             return np.sum(values * weights, axis=0) / weights.sum(axis=0)
 
         means = {name: mean(name, "weight") for name in ("log_sigma", "mean", "plateau")}
-        means |= {name: mean(name, "layer_weight") for name in ("log_spectrum", "log_profile", "kind_scores")}
+        means |= {name: mean(name, "layer_weight") for name in ("log_spectrum", "log_profile")}
         sums = {name: np.sum([getattr(survey, name) for survey in surveys], 0) for name in ("weight", "layer_weight")}
         return cls(surveys[0].lattice, **means, **sums)
 
@@ -77,10 +76,6 @@ class Survey:
         """Whether blocks vary from pixel to pixel, and not only at the edges of a drawing."""
         plateaus = self.plateau[self.weight > 0]
         return len(plateaus) > 0 and bool(np.quantile(plateaus, 0.01) < 0.5)
-
-    def chance_of(self, kind: str) -> float:
-        odds = np.exp(np.average(self.kind_scores, axis=0, weights=self.layer_weight))
-        return float(odds[KINDS.index(kind)] / odds.sum())
 
     def divided(self, by: Array | float) -> Self:
         return replace(self, log_sigma=self.log_sigma - np.log(by))
@@ -109,7 +104,7 @@ class Survey:
 def _weighed(blocks: Blocks, reading: Reading) -> list[Array]:
     weight = blocks.is_valid / (np.exp(reading.log_error, dtype=float) + _LEAST_ERROR) ** 2
     layer_weight = blocks.is_valid.sum(axis=(1, 2)) / (np.exp(reading.log_spectrum_error) + _LEAST_ERROR) ** 2
-    per_layer = [reading.log_spectrum, reading.log_profile, layer_weight, reading.kind_scores]
+    per_layer = [reading.log_spectrum, reading.log_profile, layer_weight]
     return [reading.log_sigma, weight, blocks.mean, equal_neighbours(blocks), *per_layer]
 
 
