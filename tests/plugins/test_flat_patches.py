@@ -16,7 +16,7 @@ def estimate(image, **given):
 
 
 @pytest.mark.parametrize(("model", "modality"), [("gaussian", None), ("gaussian", "CT"), ("rician", "MR")])
-@pytest.mark.parametrize("sigma", [10, 25])
+@pytest.mark.parametrize("sigma", [3, 10, 25])
 @pytest.mark.parametrize("shape", [(64, 72, 56), (256, 256)])
 def test_level_and_stated_model(shape, sigma, model, modality):
     found = estimate(phantoms.with_noise(phantoms.head(shape), sigma, model), modality=modality)

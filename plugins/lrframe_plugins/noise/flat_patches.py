@@ -9,7 +9,7 @@ from lrframe.plugin import Array, NoiseEstimator, Observation, parameter
 from lrframe_plugins.noise.distribution import Distribution
 from lrframe_plugins.noise.patches import coarse_and_fine, sample_patches
 
-_FLAT_SHARE = 0.3
+_FLAT, _LEAST_SHARE, _ROUNDS = 1.2, 0.02, 4
 
 
 class FlatPatches(NoiseEstimator):
@@ -37,4 +37,7 @@ def white_level(patches: Array) -> float:
     # Air is flat too, but scanners narrow its noise.
     brightness = patches.reshape(len(patches), -1).mean(axis=1, dtype=float)
     coarse, fine = coarse_and_fine(patches[brightness >= min(brightness.mean(), np.quantile(brightness, 0.9))])
-    return math.sqrt(fine[coarse <= np.quantile(coarse, _FLAT_SHARE)].mean())
+    variance = fine.mean()
+    for _ in range(_ROUNDS):
+        variance = fine[coarse <= max(_FLAT * variance, np.quantile(coarse, _LEAST_SHARE))].mean()
+    return math.sqrt(variance)
