@@ -9,7 +9,7 @@ _BESIDE = np.ones((3, 3), bool)
 # As shares of the range from black to white.
 _COLOURED, _NEARLY_BLACK, _STEEP, _STEEPER_THAN_ECHOES = 0.06, 0.012, 0.25, 0.4
 _PALEST_TINT = 0.5
-_STROKE = 5
+_STROKE, _RULED = 5, 21
 # As shares of the screen's area, and of its shorter side.
 _LEAST_PICTURE, _LEAST_BREADTH = 0.02, 0.08
 _TYPICAL_RISES = 6
@@ -33,7 +33,7 @@ def drawn_on(picture: Floats) -> Mask:
     black, white = float(picture.min()), float(picture.max())
     lit = picture > black + _NEARLY_BLACK * (white - black)
     strokes = _even_strokes(picture, _STEEP * (white - black))
-    strokes |= _steep_strokes(picture, lit, _STEEPER_THAN_ECHOES * (white - black))
+    strokes |= _thin_strokes(picture, lit, white - black)
     return ~_scanned(lit & ~strokes) | strokes
 
 
@@ -47,11 +47,15 @@ def _scanned(lit: Mask) -> Mask:
     return is_scan[labels]
 
 
-def _steep_strokes(picture: Floats, lit: Mask, contrast: float) -> Mask:
-    """A resized or compressed stroke has no one value. But it is thin, and rises from its ground as no speckle does."""
+def _thin_strokes(picture: Floats, lit: Mask, full_scale: float) -> Mask:
+    """A resized or compressed stroke has no one value. But it is thin, and steeper or straighter than speckle."""
     rise = ndimage.white_tophat(picture, _STROKE)
     typical = np.median(rise[lit]) if lit.any() else 0
-    return ndimage.binary_dilation(rise > max(contrast, _TYPICAL_RISES * typical), _BESIDE)
+    strokes = rise > max(_STEEPER_THAN_ECHOES * full_scale, _TYPICAL_RISES * typical)
+    stands_out = rise > max(_STEEP * full_scale, _TYPICAL_RISES / 2 * typical)
+    for line in ((1, _RULED), (_RULED, 1)):
+        strokes |= ndimage.grey_opening(stands_out, line)
+    return ndimage.binary_dilation(strokes, _BESIDE)
 
 
 def _even_strokes(picture: Floats, contrast: float) -> Mask:

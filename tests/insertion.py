@@ -12,6 +12,7 @@ from tests.support import data_file
 SIGNIFICANCE = 8.0
 _LEAST_BALLS, _MOST_RUNS = 20, 6
 _FINE = 9
+_NEMA_DIAMETERS, _HOT_IN_NEMA = (10, 13, 17, 22, 28, 37), 4500
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,9 @@ SITES = {
     "CT, liver": Site("reference/ct_abdomen.nii.gz", "CT", np.s_[36:140, 90:210, :8], (95, 130), (1, 2, 4, 8, 14)),
     "CT, phantom": Site("noisy/ct_phantom/sharp.nii.gz", "CT", np.s_[60:156, 52:156], (70, 130), (0.5, 1, 2, 4)),
     "PET, liver": Site("dicom/pet_ge/in", "PT", np.s_[28:76, 28:92], (6500, 11000), (7, 10, 15), 0.5),
-    "PET, phantom": Site("noisy/pet_nema.nii.gz", "PT", np.s_[100:146, 36:104, :16], (1000, 2200), (7, 10, 15, 22), 0.5),
+    "PET, phantom": Site(
+        "noisy/pet_nema.nii.gz", "PT", np.s_[100:146, 36:104, :16], (1000, 2200), (7, 10, 15, 22), 0.5
+    ),
     "MRI": Site("noisy/t1_mprage.nii.gz", "MR", np.s_[50:140, 50:190, 16:], (375, 440), (1, 2, 3, 5, 8)),
     "OCT, phantom": Site("noisy/oct_phantom.png", "OCT", np.s_[110:440], (30, 140), (1, 3, 5, 9, 15), 1),
     "OCT, skin": Site("noisy/oct_skin.png", "OCT", np.s_[330:560], (10, 40), (1, 3, 5, 9, 15), 1),
@@ -103,12 +106,34 @@ def _shares_kept(added, change):
     return kept / whole
 
 
-def _own_contrast_kept(image, labels, background_of, **options):
-    """Return each labelled feature's mean over its background in the result, over that in the image."""
-    result, shares = lrframe.denoise(image, **options).data, []
-    for label in range(1, labels.max() + 1):
-        inside = labels == label
-        around = background_of(inside)
-        after, before = (values[inside].mean(axis=0) - np.median(values[around], axis=0) for values in (result, image.data))
-        shares.append(after / before)
-    return np.array(shares)
+def spheres_kept(**options):
+    """Return the share of its contrast that each of the NEMA phantom's spheres keeps, by diameter."""
+    scan = lrframe.load(data_file("noisy/pet_nema.nii.gz"))
+    image = lrframe.Image(scan.data[36:124, 28:108, 8:36], scan.affine, modality="PT")
+    hot, _ = ndimage.label(ndimage.gaussian_filter(image.data.astype(float), 1) > _HOT_IN_NEMA)
+    by_size = 1 + np.argsort(np.bincount(hot.ravel())[1:])
+    places, spheres = np.moveaxis(np.indices(hot.shape), 0, -1), []
+    for diameter, centre in zip(_NEMA_DIAMETERS, ndimage.center_of_mass(image.data, hot, by_size), strict=True):
+        spheres.append(np.linalg.norm((places - centre) * image.voxel_size, axis=-1) < diameter / 2)
+    return dict(zip(_NEMA_DIAMETERS, _own_contrast_kept(image, spheres, options), strict=True))
+
+
+def lesions_kept(**options):
+    """Return the share of its contrast that each plain lesion of multiple sclerosis keeps in FLAIR."""
+    scan, marked = (lrframe.load(data_file(f"multi/ms_brain{end}.nii.gz")) for end in ("", "_lesions"))
+    labels, count = ndimage.label(marked.data, np.ones((3, 3, 3)))
+    image = lrframe.Image(scan.data[..., 3], scan.affine, modality="MR")
+    least = SIGNIFICANCE * lrframe.estimate_noise(image).typical_sigma
+    lesions = [labels == label for label in range(1, count + 1)]
+    plain = [inside for inside in lesions if _contrast(image.data, inside) * np.sqrt(inside.sum()) >= least]
+    return _own_contrast_kept(image, plain, options)
+
+
+def _own_contrast_kept(image, features, options):
+    result = lrframe.denoise(image, **options).data
+    return [_contrast(result, inside) / _contrast(image.data, inside) for inside in features]
+
+
+def _contrast(values, inside):
+    shell = ndimage.maximum_filter(inside, 7) & ~ndimage.maximum_filter(inside, 3)
+    return values[inside].mean() - np.median(values[shell])

@@ -22,6 +22,8 @@ MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
 _PLAIN = (5.0, 5.75)
 # The part that was lost, in standard deviations and as a share. Below these, mostly noise would be put back.
 _LOST, _LOST_SHARE = (2.25, 2.75), (0.2, 0.3)
+# In samples of a response: a feature's own peak.
+_OWN_REACH = 2
 
 
 class Tile(NamedTuple):
@@ -144,14 +146,21 @@ def _beside(place: Voxel, distances: Shape, side: int) -> Voxel:
 
 @subroutine
 def _spread_near(response: Response, cell: Voxel) -> float:
-    values, inside, reach = response.values, response.usable, response.neighbourhood
-    total, count = 0.0, 0
-    for z in _around(cell[0], reach, inside.shape[0]):
-        for y in _around(cell[1], reach, inside.shape[1]):
-            for x in _around(cell[2], reach, inside.shape[2]):
-                total += abs(values[z, y, x]) * inside[z, y, x]
-                count += inside[z, y, x]
-    return total / count / MEAN_SIZE_OF_NORMAL
+    """Return the spread around a cell, leaving out the nearest, where a feature would itself raise it."""
+    total, count = _sum_of_sizes(response, cell, response.neighbourhood)
+    inner_total, inner_count = _sum_of_sizes(response, cell, _OWN_REACH)
+    return (total - inner_total) / max(count - inner_count, 1) / MEAN_SIZE_OF_NORMAL
+
+
+@subroutine
+def _sum_of_sizes(response: Response, cell: Voxel, reach: int) -> tuple[float, int]:
+    values, usable, total, count = response.values, response.usable, 0.0, 0
+    for z in _around(cell[0], reach, usable.shape[0]):
+        for y in _around(cell[1], reach, usable.shape[1]):
+            for x in _around(cell[2], reach, usable.shape[2]):
+                total += abs(values[z, y, x]) * usable[z, y, x]
+                count += usable[z, y, x]
+    return total, count
 
 
 @kernel

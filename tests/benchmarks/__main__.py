@@ -4,6 +4,7 @@ import sys
 
 from tests.benchmarks import (
     dicom,
+    features,
     machine,
     plugins,
     real_noise,
@@ -15,7 +16,7 @@ from tests.benchmarks import (
     white_noise,
 )
 
-MODULES = (real_noise, white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine, sweep)
+MODULES = (real_noise, features, white_noise, plugins, scanner_noise, series, dicom, studies, tensor, machine, sweep)
 SECTIONS = {name: section for module in MODULES for name, section in module.SECTIONS.items()}
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):

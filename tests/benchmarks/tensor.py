@@ -52,7 +52,7 @@ def plain_mpca(samples, ranks):
     return bases
 
 
-def features():
+def reduction():
     pictures = [reference(f"set12/{number:02}.png").data for number in range(1, 13)]
     large = np.array([ndimage.zoom(picture.astype(np.float32), 3000 / len(picture), order=1) for picture in pictures])
     samples = np.ascontiguousarray(np.moveaxis(phantoms.with_noise(large, 3).reshape(4, 3, 3000, 3000), 1, -1))
@@ -141,7 +141,7 @@ def completion():
 
 SECTIONS = {
     "decompositions": decompositions,
-    "features": features,
+    "reduction": reduction,
     "compression": compression,
     "completion": completion,
 }
