@@ -32,7 +32,7 @@ _SPREAD_SAMPLES = 30_000
 def keep_features(estimate: Floats, usable: Mask, read: Reader, grid: Grid, workers: Workers) -> None:
     """Mend one volume in place. It has the engine's axes, as have the windows that are read."""
     missing = 3 - grid.dimensions
-    estimate, usable = (np.expand_dims(values, tuple(range(missing))) for values in (estimate, usable))
+    estimate, usable = estimate[(None,) * missing], usable[(None,) * missing]
     sizes = np.array([grid.voxel_size[axis] for axis in grid.axes])
     filters = [_matched_filter([_WIDTHS[0]] * missing + list(width * sizes.min() / sizes)) for width in _WIDTHS]
 

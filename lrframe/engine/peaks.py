@@ -4,14 +4,15 @@ Every array here has three axes.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lrframe.arrays import Array, Floats, Mask, Shape
 from lrframe.linalg import LANES, append_lanes, inline, kernel, load_first, subroutine
 
-Voxel: TypeAlias = tuple[int, ...]
+Voxel: TypeAlias = tuple[Any, ...]
+"""Three indices."""
 
 FEATURE = np.dtype([("place", np.intp, 3), ("filter", np.intp), ("rank", "f4"), ("share", "f4"), ("mean", "f8")])
 """A place at which one of the filters found a noisy `mean`, and the `share` to put back of what that has lost."""
@@ -93,18 +94,22 @@ def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: A
     values, first, strides, spread = response.values, response.first, matched.strides, response.spread
     # The estimate holds the coarsest noise, which the residual's spread leaves out.
     kept_spread = max(spread, matched.white_spread)
+    # Dividing is quickest in 32 bits.
     count, rows, columns = 0, np.uint32(values.shape[1]), np.uint32(values.shape[2])
     for index in candidates:
         line = np.uint32(index) // columns
-        cell = np.intp(line // rows), np.intp(line % rows), np.intp(np.uint32(index) % columns)
+        cell: Voxel = np.intp(line // rows), np.intp(line % rows), np.intp(np.uint32(index) % columns)
         place = first[0] + cell[0] * strides[0], first[1] + cell[1] * strides[1], first[2] + cell[2] * strides[2]
         sign, lost = math.copysign(1.0, values[cell]), abs(values[cell]) * level[place]
         # Contrast is taken to the least favourable of six places around, so that no edge counts as a feature.
-        peak, kept, sigma, is_plain = sign * estimate[place], np.inf, 0.0, False
+        peak, kept, sigma, is_plain = sign * float(estimate[place]), np.inf, 0.0, False
         for side in range(6):
             beside = _beside(place, matched.surround, side)
             if _is_within(usable.shape, beside) and usable[beside]:
-                kept, sigma = min(kept, max(peak - sign * estimate[beside], 0)), max(sigma, level[beside])
+                kept, sigma = (
+                    min(kept, max(peak - sign * float(estimate[beside]), 0.0)),
+                    max(sigma, float(level[beside])),
+                )
                 is_plain = lost * kept_spread + kept * spread > _PLAIN[0] * sigma * spread * kept_spread
                 if not is_plain:
                     break
