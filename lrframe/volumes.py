@@ -128,7 +128,8 @@ class Volumes:
             return grid.view(noisy), np.float32(scales[index]) * grid.view(sigma)
 
         for index, (values, usable) in enumerate(zip(grid.view(self.values), grid.view(self.usable), strict=True)):
-            keep_features(values, usable, functools.partial(read, index), grid, self._workers)
+            reader = functools.partial(read, index)
+            keep_features(values, usable, reader, grid, self._workers, is_multiplicative=noise.model == "speckle")
 
     def _keep_totals(self, offset: float) -> None:
         """Scale each volume to the count that it had."""

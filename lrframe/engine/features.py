@@ -27,9 +27,15 @@ _WIDTHS = (0.1, 0.55, 0.8, 1.2, 1.8, 2.7)
 _TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
 _NEIGHBOURHOOD = {2: 12, 3: 4}
 _SPREAD_SAMPLES = 30_000
+_USUALLY_REMOVED = 0.95
+# To the faces and edges of a cube. Those along a row come first, since they are in the cache.
+_STEPS = np.array([step for step in itertools.product((0, -1, 1), repeat=3) if 0 < np.count_nonzero(step) < 3])
+_DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
 
 
-def keep_features(estimate: Floats, usable: Mask, read: Reader, grid: Grid, workers: Workers) -> None:
+def keep_features(
+    estimate: Floats, usable: Mask, read: Reader, grid: Grid, workers: Workers, *, is_multiplicative: bool
+) -> None:
     """Mend one volume in place. It has the engine's axes, as have the windows that are read."""
     missing = 3 - grid.dimensions
     estimate, usable = estimate[(None,) * missing], usable[(None,) * missing]
@@ -41,12 +47,12 @@ def keep_features(estimate: Floats, usable: Mask, read: Reader, grid: Grid, work
             return []
         window = tuple(
             slice(max(span.start - margin, 0), min(span.stop + margin, length))
-            for span, margin, length in zip(core, filters[-1].surround, usable.shape, strict=True)
+            for span, margin, length in zip(core, filters[-1].surround.max(axis=0), usable.shape, strict=True)
         )
         noisy, level = np.empty((2, *usable[window].shape), np.float32)
         with np.errstate(all="ignore"):
             noisy[...], level[...] = read(window[missing:])
-        tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level)
+        tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level, is_multiplicative)
         return list(_search(tile, [span.start for span in window], core, filters, _NEIGHBOURHOOD[grid.dimensions]))
 
     cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions]))
@@ -60,7 +66,8 @@ def _matched_filter(widths: list[float]) -> MatchedFilter:
     radii = [round(2 * width) for width in widths]
     taps = tuple(map(gaussian_taps, widths, radii))
     bell = np.einsum("z,y,x->zyx", *taps)
-    strides, surround = tuple(max(int(width + 0.4), 1) for width in widths), tuple(3 * side // 2 + 1 for side in radii)
+    strides = tuple(max(int(width + 0.4), 1) for width in widths)
+    surround = np.round(_DIRECTIONS * [3 * radius // 2 + 1 for radius in radii]).astype(np.intp)
     return MatchedFilter(taps, bell, strides, surround, float(np.linalg.norm(bell)))
 
 
@@ -71,8 +78,8 @@ def _search(
     core = tuple(slice(span.start - start, span.stop - start) for span, start in zip(core, corner, strict=True))
     residual, first = peaks.residual(tile), tuple(span.start for span in core)
     # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up where the stages have
-    # removed less than the noise.
-    removed = min(_spread(residual[core], tile.usable[core]), 1)
+    # removed less of the noise than usual.
+    removed = min(_spread(residual[core], tile.usable[core]) / _USUALLY_REMOVED, 1)
     for number, matched in enumerate(filters if removed else []):
         samples = tuple(slice(span.start, span.stop, step) for span, step in zip(core, matched.strides, strict=True))
         values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()

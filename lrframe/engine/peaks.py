@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lrframe.arrays import Array, Floats, Mask, Shape
+from lrframe.arrays import Array, Floats, Indices, Mask, Shape
 from lrframe.linalg import LANES, append_lanes, inline, kernel, load_first, subroutine
 
 Voxel: TypeAlias = tuple[Any, ...]
@@ -20,11 +20,13 @@ MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
 
 # Each test fades in over a range, so that a small change to the input makes a small change to the result.
 # The whole contrast, in standard deviations: a feature of 8 nearly always measures more, and noise nearly never.
-_PLAIN = (5.0, 5.75)
+_PLAIN = (5.0, 5.5)
 # The part that was lost, in standard deviations and as a share. Below these, mostly noise would be put back.
 _LOST, _LOST_SHARE = (2.25, 2.75), (0.25, 0.35)
 # In samples of a response: a feature's own peak.
 _OWN_REACH = 2
+# A bright feature raises a multiplicative level, and so lowers its own response. It is judged by the level around it.
+_OWN_GAIN = 2
 
 
 class Tile(NamedTuple):
@@ -34,6 +36,8 @@ class Tile(NamedTuple):
     estimate: Floats
     usable: Mask
     level: Floats
+    is_multiplicative: bool
+    """Whether the level is in proportion to the estimate."""
 
 
 class MatchedFilter(NamedTuple):
@@ -43,8 +47,8 @@ class MatchedFilter(NamedTuple):
     bell: Floats
     """The product of the taps."""
     strides: Shape
-    surround: Shape
-    """How far from a feature's centre its background is read."""
+    surround: Indices
+    """(places, 3): the offsets from a feature's centre at which its background is read."""
     white_spread: float
     """Its standard deviation under white noise of level 1."""
 
@@ -63,7 +67,7 @@ class Response(NamedTuple):
 @kernel
 def residual(tile: Tile) -> Floats:
     """Return what was removed, in units of the noise."""
-    noisy, estimate, usable, level = tile
+    noisy, estimate, usable, level, _ = tile
     values = np.empty_like(noisy)
     for voxel in range(noisy.size):
         removed = (noisy.flat[voxel] - estimate.flat[voxel]) / level.flat[voxel]
@@ -73,7 +77,8 @@ def residual(tile: Tile) -> Floats:
 
 def find_features(tile: Tile, matched: MatchedFilter, response: Response) -> Array:
     """Return the features that a filter finds, with their places in the tile."""
-    candidates = _larger_than(response.values.ravel(), np.float32(_LOST[0] * response.spread))
+    least = _LOST[0] * response.spread / (_OWN_GAIN if tile.is_multiplicative else 1)
+    candidates = _larger_than(response.values.ravel(), np.float32(least))
     features = np.empty(len(candidates), FEATURE)
     return features[: _judge(tile, matched, response, candidates, features)].copy()
 
@@ -90,8 +95,9 @@ def _larger_than(values: Floats, least: np.float32) -> Array:
 @kernel
 def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: Array, features: Array) -> int:
     """Fill in a feature for each candidate that is one, and count them."""
-    noisy, estimate, usable, level = tile
+    noisy, estimate, usable, level, _ = tile
     values, first, strides, spread = response.values, response.first, matched.strides, response.spread
+    surround = matched.surround
     # The estimate holds the coarsest noise, which the residual's spread leaves out.
     kept_spread = max(spread, matched.white_spread)
     # Dividing is quickest in 32 bits.
@@ -101,19 +107,18 @@ def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: A
         cell: Voxel = np.intp(line // rows), np.intp(line % rows), np.intp(np.uint32(index) % columns)
         place = first[0] + cell[0] * strides[0], first[1] + cell[1] * strides[1], first[2] + cell[2] * strides[2]
         sign, lost = math.copysign(1.0, values[cell]), abs(values[cell]) * level[place]
-        # Contrast is taken to the least favourable of six places around, so that no edge counts as a feature.
-        peak, kept, sigma, is_plain = sign * float(estimate[place]), np.inf, 0.0, False
-        for side in range(6):
-            beside = _beside(place, matched.surround, side)
+        # Contrast is the second least to the places around. An edge or a line meets two, and one may be noise.
+        peak, least, kept, sigma, is_plain = sign * float(estimate[place]), np.inf, np.inf, 0.0, False
+        for side in range(len(surround)):
+            beside = place[0] + surround[side, 0], place[1] + surround[side, 1], place[2] + surround[side, 2]
             if _is_within(usable.shape, beside) and usable[beside]:
-                kept, sigma = (
-                    min(kept, max(peak - sign * float(estimate[beside]), 0.0)),
-                    max(sigma, float(level[beside])),
-                )
+                step = max(peak - sign * float(estimate[beside]), 0.0)
+                least, kept = min(least, step), min(kept, max(least, step))
+                sigma = max(sigma, float(level[beside]))
                 is_plain = lost * kept_spread + kept * spread > _PLAIN[0] * sigma * spread * kept_spread
                 if not is_plain:
                     break
-        if not (is_plain and sigma > 0 and usable[place]):
+        if not (is_plain and kept < np.inf and sigma > 0 and usable[place]):
             continue
         # From the contrast of the centre to that under the filter.
         kept = max(kept - max(peak - sign * _mean(estimate, usable, matched.bell, place)[0], 0), 0)
@@ -139,14 +144,6 @@ def _share(lost: float, kept: float, spread: float, kept_spread: float) -> float
 @inline
 def _ramp(value: float, ends: tuple[float, float]) -> float:
     return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
-
-
-@inline
-def _beside(place: Voxel, distances: Shape, side: int) -> Voxel:
-    """The first two sides are along the row, which is in the cache."""
-    axis = 2 - side // 2
-    step = distances[axis] if side % 2 else -distances[axis]
-    return place[0] + step * (axis == 0), place[1] + step * (axis == 1), place[2] + step * (axis == 2)
 
 
 @subroutine

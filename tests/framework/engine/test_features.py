@@ -71,6 +71,13 @@ def test_the_error_hardly_grows(shape, preset):
     assert psnr(clean, on, mask=clean > 10) > psnr(clean, off, mask=clean > 10) - 0.05
 
 
+def test_the_speckle_in_a_thin_bright_layer_is_no_feature():
+    truth, noisy = scanners.speckle(phantoms.head((256, 256)) + 10, blur=0.8)
+    options = {"noise": "speckle", "sigma": 0.64, "correlation": 0.3}
+    on, off = (lrframe.denoise(noisy, pipeline=pipeline, **options).data for pipeline in (KEEPING, LOSING))
+    assert psnr(truth, on) > psnr(truth, off) - 0.05
+
+
 def test_voxels_without_data_are_neither_read_nor_changed():
     noisy = blocks((40, 40, 27))[1] + 10 * SIGMA * specks((40, 40, 27))
     inside = np.ones(noisy.shape, bool)
