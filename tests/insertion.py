@@ -12,6 +12,7 @@ from tests.support import data_file
 SIGNIFICANCE = 8.0
 _LEAST_BALLS, _MOST_RUNS = 20, 6
 _FINE = 9
+_NEMA_DIAMETERS, _HOT_IN_NEMA = (10, 13, 17, 22, 28, 37), 4500
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +106,34 @@ def _shares_kept(added, change):
     return kept / whole
 
 
-def _own_contrast_kept(image, labels, background_of, **options):
-    """Return each labelled feature's mean over its background in the result, over that in the image."""
-    result, shares = lrframe.denoise(image, **options).data, []
-    for label in range(1, labels.max() + 1):
-        inside = labels == label
-        around = background_of(inside)
-        after, before = (
-            values[inside].mean(axis=0) - np.median(values[around], axis=0) for values in (result, image.data)
-        )
-        shares.append(after / before)
-    return np.array(shares)
+def spheres_kept(**options):
+    """Return the share of its contrast that each of the NEMA phantom's spheres keeps, by diameter."""
+    scan = lrframe.load(data_file("noisy/pet_nema.nii.gz"))
+    image = lrframe.Image(scan.data[36:124, 28:108, 8:36], scan.affine, modality="PT")
+    hot, _ = ndimage.label(ndimage.gaussian_filter(image.data.astype(float), 1) > _HOT_IN_NEMA)
+    by_size = 1 + np.argsort(np.bincount(hot.ravel())[1:])
+    places, spheres = np.moveaxis(np.indices(hot.shape), 0, -1), []
+    for diameter, centre in zip(_NEMA_DIAMETERS, ndimage.center_of_mass(image.data, hot, by_size), strict=True):
+        spheres.append(np.linalg.norm((places - centre) * image.voxel_size, axis=-1) < diameter / 2)
+    return dict(zip(_NEMA_DIAMETERS, _own_contrast_kept(image, spheres, options), strict=True))
+
+
+def lesions_kept(**options):
+    """Return the share of its contrast that each plain lesion of multiple sclerosis keeps in FLAIR."""
+    scan, marked = (lrframe.load(data_file(f"multi/ms_brain{end}.nii.gz")) for end in ("", "_lesions"))
+    labels, count = ndimage.label(marked.data, np.ones((3, 3, 3)))
+    image = lrframe.Image(scan.data[..., 3], scan.affine, modality="MR")
+    least = SIGNIFICANCE * lrframe.estimate_noise(image).typical_sigma
+    lesions = [labels == label for label in range(1, count + 1)]
+    plain = [inside for inside in lesions if _contrast(image.data, inside) * np.sqrt(inside.sum()) >= least]
+    return _own_contrast_kept(image, plain, options)
+
+
+def _own_contrast_kept(image, features, options):
+    result = lrframe.denoise(image, **options).data
+    return [_contrast(result, inside) / _contrast(image.data, inside) for inside in features]
+
+
+def _contrast(values, inside):
+    shell = ndimage.maximum_filter(inside, 7) & ~ndimage.maximum_filter(inside, 3)
+    return values[inside].mean() - np.median(values[shell])
