@@ -52,9 +52,8 @@ def assess(result: Result) -> Verdict:
 
     Where no tissue is flat enough to tell, a level that was given is compared with the default estimate.
     """
-    patches, before, after = _denoised_body(result)
-    means = after.mean(axis=1)
-    levels = _levels(result.noise, means, patches)
+    patches, before, clean = _denoised_body(result)
+    means, (after, levels) = clean.mean(axis=1), _as_measured(result.noise, clean, patches)
     if not (levels > 0).any() or before.shape[1] < 4:
         return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
     live = levels > 0
@@ -69,7 +68,7 @@ def assess(result: Result) -> Verdict:
 
     given = 1.0
     if result.is_level_given and left > _ALL_GONE and (blind := estimate_noise(result.source)).typical_sigma:
-        given = float(np.median(levels[live]) / np.median(_levels(blind, means, patches)[live]))
+        given = float(np.median(levels[live]) / np.median(_as_measured(blind, clean, patches)[1][live]))
     if room < _LEAST_ROOM or given > _CLEARLY_OFF:
         excess = max(1 / room, given)
         words = f"The noise was taken to be {excess:.1f} times what the image holds, so faint detail may be lost."
@@ -140,13 +139,14 @@ def _patch_shape(result: Result) -> Shape:
     return tuple(min(sides.get(axis, 1), length) for axis, length in enumerate(shape))
 
 
-def _levels(noise: Noise, means: Array, patches: Patches) -> Array:
-    levels = np.nan_to_num(noise.spread_at(means, patches.centres))
+def _as_measured(noise: Noise, clean: Array, patches: Patches) -> tuple[Array, Array]:
+    """Return the mean and, for each patch, the standard deviation that a scan of some clean patches would have."""
+    levels = np.nan_to_num(noise.spread_at(clean.mean(axis=1), patches.centres))
     if noise.model not in ("rician", "noncentral-chi"):
-        return levels
-    # Near the floor a magnitude varies less than its channels do.
-    magnitudes = np.sqrt(np.square(means / np.maximum(levels, 1e-30)) + 2 * noise.coils - 1)
-    return levels * np.sqrt(chi_variance(magnitudes, noise.coils))
+        return clean, levels
+    # Near the floor a magnitude is biased, and varies less than its channels do.
+    biased = np.sqrt(np.square(clean) + (2 * noise.coils - 1) * np.square(levels, dtype=float)[:, None])
+    return biased, levels * np.sqrt(chi_variance(biased.mean(axis=1) / np.maximum(levels, 1e-30), noise.coils))
 
 
 def _share_beside_mean(noise: Noise, shape: Shape) -> float:
@@ -162,6 +162,6 @@ def _share_beside_mean(noise: Noise, shape: Shape) -> float:
 
 @functools.lru_cache(maxsize=8)
 def _cosines(shape: Shape) -> Array:
-    """Return a patch's basis from coarse to fine, less its mean, which also holds the bias taken from a magnitude."""
+    """Return a patch's basis from coarse to fine, less its mean."""
     frequencies = sum(np.ix_(*((np.arange(side) / side) ** 2 for side in shape)))
     return functools.reduce(np.kron, map(cosine_matrix, shape))[np.argsort(np.ravel(frequencies), kind="stable")[1:]]

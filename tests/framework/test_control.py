@@ -14,7 +14,7 @@ from tests.support import data_file, rms
 
 HEAD = phantoms.head((48, 52, 32))
 UNEVEN = scanners.mri(HEAD, 6 * scanners.ramp(HEAD.shape, 2), response=scanners.transfer(HEAD.shape, "blur", 0.6)).noisy
-PET = scanners.emission(HEAD * 100, 0.004, blur=0.7)
+PET = scanners.emission(HEAD * 100, 0.001, blur=0.5)
 
 
 @pytest.mark.parametrize("strength", [0, 0.4])

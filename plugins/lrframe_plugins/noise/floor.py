@@ -32,7 +32,15 @@ def find_floor(patches: Array) -> Floor | None:
     if found < _FEWEST_COILS or skew < 4 * error or abs(skew - spread) > 0.25 * spread + 3 * error:
         return None
     coils = min(round(found), _MOST_COILS)
-    return Floor(coils, float(level / chi_floor(coils)))
+    sigma = float(level / chi_floor(coils))
+    return Floor(coils, sigma) if coils == 1 or _widens_above(patches, level + 3 * sigma, spread * level) else None
+
+
+def _widens_above(patches: Array, height: float, floor_spread: float) -> bool:
+    """Well above the floor a chi's variance is twice what it is there, where a Gaussian's is the same."""
+    values = patches.reshape(len(patches), -1)
+    above = values[values.mean(axis=1) > height]
+    return len(above) < _FEWEST_PATCHES or bool(np.quantile(above.std(axis=1), 0.15) > 1.05 * floor_spread)
 
 
 def coils_in_noise_scan(patches: Array) -> int:

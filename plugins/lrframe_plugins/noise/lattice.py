@@ -54,6 +54,11 @@ class Lattice:
         return tuple(len(starts) for starts in self.starts)
 
     @property
+    def area(self) -> int:
+        """Of a layer, in pixels."""
+        return math.prod(int(np.ptp(starts)) + SIDE for starts in self.starts[1:])
+
+    @property
     def strides(self) -> list[float]:
         """From each block to the next, in blocks."""
         return [

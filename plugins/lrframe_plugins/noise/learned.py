@@ -18,12 +18,13 @@ from lrframe_plugins.noise.survey import Survey
 
 _GAUSSIAN = Distribution("gaussian")
 _PATCHES = 1500
-_FEWEST_BLOCKS = 4
+_FEWEST_BLOCKS, _LEAST_AREA = 4, 16 * 16
 _FAINT_SPECKLE, _DEVELOPED_SPECKLE = 0.18, 0.3
 # Over the level that the network reads, which is less sure with several coils.
 _MOST_RAISE, _HIGHEST_FLOOR = 1.08, 1.35
 _CT_QUIET_GRAINS = 6.0
 _MEAN_VOLUMES = 8
+_NOISY_VOLUME = 1.6
 
 
 class Learned(NoiseEstimator):
@@ -127,10 +128,24 @@ class _Scan:
         everywhere = np.asarray(usable.all(axis=0))
         if (found := series.noise_components(volumes, everywhere)) is None:
             return None
-        components, covariance = found
+        components, scales = found
         if not (surveys := self._read(components, np.broadcast_to(everywhere, components.shape), _GAUSSIAN)):
             return None
         survey = Survey.pooled(surveys)
+        # The components hold little but noise, so the level cannot be above their own spread.
+        spread = np.std([survey.lattice.cut(one)[survey.weight > 0][::3] for one in components], axis=(1, 2, 3, 4))
+        survey = survey.divided(max(np.sqrt(np.mean(survey.levels()[survey.weight > 0] ** 2) / np.mean(spread**2)), 1))
+        for index in np.flatnonzero(scales > _NOISY_VOLUME):
+            # A lone b=0 cannot be predicted from the rest, so its own blocks must show the noise.
+            own = Survey.of(volumes[index], everywhere, survey.lattice, _GAUSSIAN, self._observation.map)
+            excess = np.average(own.log_sigma - survey.log_sigma, weights=own.weight + 1e-12)
+            scales[index] = np.clip(np.exp(excess), 1, scales[index])
+        is_unequal = np.ptp(scales) and len(volumes) == len(self._observation.volumes)
+        return survey.divided(self._spread_per_sigma(survey, distribution)), np.diag(scales**2) if is_unequal else None
+
+    def _spread_per_sigma(self, survey: Survey, distribution: Distribution) -> Array | float:
+        """Return a series' standard deviation in each block, over the distribution's sigma."""
+        volumes = self._live[0]
         some = volumes[np.linspace(0, len(volumes) - 1, _MEAN_VOLUMES + 2).astype(int)[1:-1]]
         with np.errstate(invalid="ignore", over="ignore"):
             means = np.array([survey.lattice.cut(volume)[..., ::2, ::2].mean(axis=(3, 4, 5)) for volume in some])
@@ -141,7 +156,7 @@ class _Scan:
         for _ in range(4 * distribution.is_magnitude):
             # Near the floor a magnitude varies less than its channels do.
             spread = np.sqrt(chi_variance(means / survey.divided(spread).levels(), distribution.coils).mean(axis=0))
-        return survey.divided(spread), covariance if len(volumes) == len(self._observation.volumes) else None
+        return spread
 
     def _volumes_together(self, distribution: Distribution) -> tuple[Survey | None, Array | None]:
         observation = self._observation
@@ -168,7 +183,9 @@ class _Scan:
         if seen_as not in self._surveys:
             volumes, usable = self._live
             some = slice(None, None, 1 if len(volumes) < series.LONG_SERIES else len(volumes) // 3)
-            self._surveys[seen_as] = self._read(volumes[::-1][some][::-1], usable[::-1][some][::-1], seen_as)
+            surveys = self._read(volumes[some], usable[some], seen_as)
+            # In a smaller field the network cannot tell edges from noise.
+            self._surveys[seen_as] = [survey for survey in surveys if survey.lattice.area >= _LEAST_AREA]
         return self._surveys[seen_as]
 
     def _read(self, volumes: Array, usable: Mask, distribution: Distribution) -> list[Survey]:

@@ -19,7 +19,9 @@ def sample_patches(volumes: Array, usable: Mask, count: int) -> Array:
         values, inside = (sliding_window_view(array, shape, axes) for array in (volumes, usable))
         corners = values.shape[: volumes.ndim]
         total = math.prod(corners)
-        chosen = np.random.default_rng(0).choice(total, min(total, count), replace=False)
+        chosen = np.random.default_rng(0).choice(
+            total, min(total, count, max(2 * volumes.size // math.prod(shape), 4 * _ENOUGH)), replace=False
+        )
         places = np.unravel_index(np.sort(chosen), corners)
         is_whole = inside[places].all(axis=axes)
         patches = values[tuple(along[is_whole] for along in places)]

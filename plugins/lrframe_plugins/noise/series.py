@@ -14,8 +14,8 @@ _UNEQUAL_LONG = 1.6
 _SCALE_ERROR = 0.08
 
 
-def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None] | None:
-    """Return a few principal components of a long series that hold only noise, and any unequal variances.
+def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array] | None:
+    """Return a few principal components of a long series that hold only noise, and each volume's scale.
 
     They come from the lower half of the spectrum, and are rescaled by the Marchenko-Pastur law, as in Gavish and
     Donoho's estimate of the noise level. None if the series does not have enough voxels or independent volumes.
@@ -36,7 +36,7 @@ def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None]
     values = np.linalg.eigvalsh(covariance)
     if values[count // 4] <= 1e-12 * values[-1]:
         return None
-    # What the other volumes cannot predict of a volume is its noise.
+    # What the other volumes cannot predict of a volume is its noise, and any contrast that it alone has.
     scales = 1 / np.sqrt(np.diag(np.linalg.inv(covariance + 1e-3 * values[count // 4] * np.eye(count))))
     low, middle, high = np.quantile(scales, [0.15, 0.5, 0.85])
     scales = scales / middle if high > _UNEQUAL_LONG * low else np.ones(count)
@@ -48,7 +48,7 @@ def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array | None]
     weights = (vectors[:, chosen] / scales[:, None] / np.sqrt(expected)).T.astype(np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
         components = (weights @ columns).reshape(-1, *arranged).transpose(0, *(1 + np.argsort(order)))
-    return components, np.diag(scales**2) if np.ptp(scales) else None
+    return components, scales
 
 
 def _marchenko_pastur_quantiles(shares: Array, ratio: float) -> Array:
