@@ -27,7 +27,7 @@ _WIDTHS = (0.1, 0.55, 0.8, 1.2, 1.8, 2.7)
 _TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
 _NEIGHBOURHOOD = {2: 12, 3: 4}
 _SPREAD_SAMPLES = 30_000
-_USUALLY_REMOVED = 0.95
+_USUALLY_REMOVED, _SPECKLE_MARGIN = 0.95, 1.21
 # To the faces and edges of a cube. Those along a row come first, since they are in the cache.
 _STEPS = np.array([step for step in itertools.product((0, -1, 1), repeat=3) if 0 < np.count_nonzero(step) < 3])
 _DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
@@ -65,10 +65,13 @@ def keep_features(
 def _matched_filter(widths: list[float]) -> MatchedFilter:
     radii = [round(2 * width) for width in widths]
     taps = tuple(map(gaussian_taps, widths, radii))
-    bell = np.einsum("z,y,x->zyx", *taps)
     strides = tuple(max(int(width + 0.4), 1) for width in widths)
     surround = np.round(_DIRECTIONS * [3 * radius // 2 + 1 for radius in radii]).astype(np.intp)
-    return MatchedFilter(taps, bell, strides, surround, float(np.linalg.norm(bell)))
+    halves = [
+        gaussian_taps(width / 2, round(width / 2) * (step > 1)) for width, step in zip(widths, strides, strict=True)
+    ]
+    bell, spot = (np.einsum("z,y,x->zyx", *along_axes) for along_axes in (taps, halves))
+    return MatchedFilter(taps, bell, strides, surround, spot, float(np.linalg.norm(bell)))
 
 
 def _search(
@@ -77,13 +80,14 @@ def _search(
     """Yield each filter's features in `core`, a part of the volume that lies in the tile at `corner`."""
     core = tuple(slice(span.start - start, span.stop - start) for span, start in zip(core, corner, strict=True))
     residual, first = peaks.residual(tile), tuple(span.start for span in core)
-    # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up where the stages have
-    # removed less of the noise than usual.
-    removed = min(_spread(residual[core], tile.usable[core]) / _USUALLY_REMOVED, 1)
-    for number, matched in enumerate(filters if removed else []):
+    # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up for speckle's bright
+    # tail, or where the stages have removed less of the noise than usual.
+    removed = _spread(residual[core], tile.usable[core]) / _USUALLY_REMOVED
+    margin = _SPECKLE_MARGIN if tile.is_multiplicative else 1 / min(removed or 1, 1)
+    for number, matched in enumerate(filters):
         samples = tuple(slice(span.start, span.stop, step) for span, step in zip(core, matched.strides, strict=True))
         values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()
-        if spread := _spread(values, usable) / removed:
+        if spread := margin * _spread(values, usable):
             features = peaks.find_features(tile, matched, Response(values, usable, first, spread, neighbourhood))
             features["place"] += corner
             features["filter"] = number

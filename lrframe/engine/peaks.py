@@ -49,6 +49,8 @@ class MatchedFilter(NamedTuple):
     strides: Shape
     surround: Indices
     """(places, 3): the offsets from a feature's centre at which its background is read."""
+    spot: Floats
+    """The estimate is read under this narrower bell: its own noise would swamp a wide filter's spread."""
     white_spread: float
     """Its standard deviation under white noise of level 1."""
 
@@ -97,35 +99,41 @@ def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: A
     """Fill in a feature for each candidate that is one, and count them."""
     noisy, estimate, usable, level, _ = tile
     values, first, strides, spread = response.values, response.first, matched.strides, response.spread
-    surround = matched.surround
+    surround, spot = matched.surround, matched.spot
     # The estimate holds the coarsest noise, which the residual's spread leaves out.
     kept_spread = max(spread, matched.white_spread)
+    # A filter that is tried at fewer places can have a lower bar, for as few false alarms.
+    ease = _PLAIN[0] - math.sqrt(_PLAIN[0] ** 2 - 2 * math.log(strides[0] * strides[1] * strides[2]))
     # Dividing is quickest in 32 bits.
     count, rows, columns = 0, np.uint32(values.shape[1]), np.uint32(values.shape[2])
     for index in candidates:
         line = np.uint32(index) // columns
         cell: Voxel = np.intp(line // rows), np.intp(line % rows), np.intp(np.uint32(index) % columns)
         place = first[0] + cell[0] * strides[0], first[1] + cell[1] * strides[1], first[2] + cell[2] * strides[2]
+        if not usable[place]:
+            continue
         sign, lost = math.copysign(1.0, values[cell]), abs(values[cell]) * level[place]
         # Contrast is the second least to the places around. An edge or a line meets two, and one may be noise.
-        peak, least, kept, sigma, is_plain = sign * float(estimate[place]), np.inf, np.inf, 0.0, False
+        peak = sign * (_mean(estimate, usable, spot, place)[0] if spot.size > 1 else float(estimate[place]))
+        least, kept, sigma, is_plain = np.inf, np.inf, 0.0, False
         for side in range(len(surround)):
             beside = place[0] + surround[side, 0], place[1] + surround[side, 1], place[2] + surround[side, 2]
             if _is_within(usable.shape, beside) and usable[beside]:
-                step = max(peak - sign * float(estimate[beside]), 0.0)
+                ground = _mean(estimate, usable, spot, beside)[0] if spot.size > 1 else float(estimate[beside])
+                step = max(peak - sign * ground, 0.0)
                 least, kept = min(least, step), min(kept, max(least, step))
                 sigma = max(sigma, float(level[beside]))
-                is_plain = lost * kept_spread + kept * spread > _PLAIN[0] * sigma * spread * kept_spread
+                is_plain = lost * kept_spread + kept * spread > (_PLAIN[0] - ease) * sigma * spread * kept_spread
                 if not is_plain:
                     break
-        if not (is_plain and kept < np.inf and sigma > 0 and usable[place]):
+        if not (is_plain and kept < np.inf and sigma > 0):
             continue
         # From the contrast of the centre to that under the filter.
         kept = max(kept - max(peak - sign * _mean(estimate, usable, matched.bell, place)[0], 0), 0)
-        share = _share(lost / sigma, kept / sigma, spread, kept_spread)
+        share = _share(lost / sigma, kept / sigma, spread, kept_spread, ease)
         if share > 0:
             # Streaks, and any noise that the level has missed, show in the neighbours too.
-            share = _share(lost / sigma, kept / sigma, max(spread, _spread_near(response, cell)), kept_spread)
+            share = _share(lost / sigma, kept / sigma, max(spread, _spread_near(response, cell)), kept_spread, ease)
         if share > 0:
             feature = features[count]
             feature.place[0], feature.place[1], feature.place[2] = place
@@ -136,9 +144,9 @@ def _judge(tile: Tile, matched: MatchedFilter, response: Response, candidates: A
 
 
 @subroutine
-def _share(lost: float, kept: float, spread: float, kept_spread: float) -> float:
+def _share(lost: float, kept: float, spread: float, kept_spread: float, ease: float) -> float:
     contrast = lost / spread + kept / max(spread, kept_spread)
-    return _ramp(contrast, _PLAIN) * _ramp(lost / spread, _LOST) * _ramp(lost / (lost + kept), _LOST_SHARE)
+    return _ramp(contrast + ease, _PLAIN) * _ramp(lost / spread, _LOST) * _ramp(lost / (lost + kept), _LOST_SHARE)
 
 
 @inline

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import lrframe
 from tests.insertion import SITES, lesions_kept, spheres_kept
 
 LEAST_KEPT = 0.75
@@ -10,6 +11,13 @@ PRESETS = ["fast", "default", "best"]
 # The slowest preset runs on the smallest site of each modality.
 CASES = [(site, preset) for site in SITES for preset in PRESETS[:2]]
 CASES += [(site, "best") for site in ("CT, phantom", "PET, phantom", "OCT, skin")]
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_each_site_is_denoised_at_all(site):
+    """An image that comes back unchanged would keep every feature."""
+    image, tissue = SITES[site].image, SITES[site].tissue
+    assert (image.data - lrframe.denoise(image, pipeline="fast").data)[tissue].std() > 0.3 * image.data[tissue].std()
 
 
 @pytest.mark.parametrize(("site", "preset"), CASES)
