@@ -6,6 +6,7 @@ noisy image's mean. The tiles depend on the image's shape alone, and all are sea
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -28,9 +29,12 @@ _TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
 _NEIGHBOURHOOD = {2: 12, 3: 4}
 _SPREAD_SAMPLES = 30_000
 _USUALLY_REMOVED, _SPECKLE_MARGIN = 0.95, 1.21
-# To the faces and edges of a cube. Those along a row come first, since they are in the cache.
-_STEPS = np.array([step for step in itertools.product((0, -1, 1), repeat=3) if 0 < np.count_nonzero(step) < 3])
-_DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
+# Where a background is read: all round a circle, or at a cube's faces and edges. Those along a row are in the cache,
+# so they come first.
+_DIRECTIONS = {
+    2: [(0.0, math.sin(angle), math.cos(angle)) for angle in np.arange(16) * math.pi / 8],
+    3: [step for step in itertools.product((0.0, -1.0, 1.0), repeat=3) if 0 < np.count_nonzero(step) < 3],
+}
 
 
 def keep_features(
@@ -40,7 +44,7 @@ def keep_features(
     missing = 3 - grid.dimensions
     estimate, usable = estimate[(None,) * missing], usable[(None,) * missing]
     sizes = np.array([grid.voxel_size[axis] for axis in grid.axes])
-    filters = [_matched_filter([_WIDTHS[0]] * missing + list(width * sizes.min() / sizes)) for width in _WIDTHS]
+    filters = [_matched_filter(width * sizes.min() / sizes) for width in _WIDTHS]
 
     def search(core: Window) -> list[Array]:
         if not usable[core].any():
@@ -62,11 +66,14 @@ def keep_features(
     peaks.put_back(estimate, usable, np.concatenate([features[::-1], features]), tuple(one.bell for one in filters))
 
 
-def _matched_filter(widths: list[float]) -> MatchedFilter:
+def _matched_filter(widths: Array) -> MatchedFilter:
+    directions = np.array(_DIRECTIONS[len(widths)])
+    widths = np.pad(widths, (3 - len(widths), 0), constant_values=_WIDTHS[0])
     radii = [round(2 * width) for width in widths]
     taps = tuple(map(gaussian_taps, widths, radii))
     strides = tuple(max(int(width + 0.4), 1) for width in widths)
-    surround = np.round(_DIRECTIONS * [3 * radius // 2 + 1 for radius in radii]).astype(np.intp)
+    offsets = directions / np.linalg.norm(directions, axis=1, keepdims=True) * [3 * side // 2 + 1 for side in radii]
+    surround = np.array(list(dict.fromkeys(map(tuple, offsets.round()))), np.intp)
     halves = [
         gaussian_taps(width / 2, round(width / 2) * (step > 1)) for width, step in zip(widths, strides, strict=True)
     ]
