@@ -32,14 +32,14 @@ class Distribution:
             return cls("gaussian" if observation.has_negatives else "noncentral-chi")
         if modality == "MR":
             return cls("gaussian" if observation.has_negatives else "rician")
+        if observation.is_speckled:
+            return cls("log-speckle")
         # A level that was given is a standard deviation, which a Poisson's sigma is not.
         if observation.sigma is not None or modality == "CT":
             return None if modality is None else cls("gaussian")
         if modality in ("PT", "NM"):
             return cls("poisson-gaussian" if observation.has_negatives else "poisson")
-        if modality in _X_RAY:
-            return cls("poisson-gaussian")
-        return cls("log-speckle") if observation.is_speckled else None
+        return cls("poisson-gaussian") if modality in _X_RAY else None
 
     @property
     def is_magnitude(self) -> bool:

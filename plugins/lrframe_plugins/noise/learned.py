@@ -58,6 +58,8 @@ class _Scan:
         stated = Distribution.stated(observation)
         if stated is None:
             return self._inferred()
+        if stated.is_speckle and observation.model is None and observation.sigma is not None:
+            return stated
         if stated.is_speckle and observation.model != "log-speckle":
             # A scanner's own ultrasound is nearly always compressed, so there the evidence must be stronger.
             least = _DEVELOPED_SPECKLE if observation.modality == "US" else _FAINT_SPECKLE
@@ -107,9 +109,8 @@ class _Scan:
             floors = np.log(survey.mean / chi_floor(distribution.coils), where=survey.weight > 0, out=survey.log_sigma)
             survey = dataclasses.replace(survey, log_sigma=floors)
         levels, spectrum = survey.levels(), survey.spectrum()
-        if distribution.is_magnitude and covariance is None and (floor := self._floor) and floor.coils == noise.coils:
-            # The mean of the darkest air gives the least level far more exactly than any variance.
-            levels = np.clip(floor.sigma, levels, levels * (_HIGHEST_FLOOR if floor.coils > 1 else _MOST_RAISE))
+        if distribution.is_magnitude and covariance is None:
+            levels = self._raised_to_floor(levels, survey, distribution.coils)
         sigma: float | Map = survey.lattice.to_map(levels) if np.ptp(levels) else float(levels.flat[0])
         return dataclasses.replace(
             noise,
@@ -119,6 +120,13 @@ class _Scan:
             quiet_scale=_quiet_scale(spectrum) if spectrum is not None and self._is_ct else None,
             is_lasting=distribution.is_speckle and not self._observation.is_colour,
         )
+
+    def _raised_to_floor(self, levels: Array, survey: Survey, coils: int) -> Array:
+        """The mean of the darkest air gives its level far more exactly than any variance, and the body's least."""
+        if (floor := self._floor) is None or floor.coils != coils:
+            return levels
+        is_air = np.abs(survey.mean / (floor.sigma * chi_floor(coils)) - 1) < 0.25
+        return np.clip(floor.sigma, levels, levels * np.where(is_air | (coils > 1), _HIGHEST_FLOOR, _MOST_RAISE))
 
     def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:
         """Measure a long series where it holds no signal. Speckle lasts from frame to frame, so it is not there."""
@@ -162,10 +170,10 @@ class _Scan:
         observation = self._observation
         if not (surveys := self._each_volume(distribution)):
             return None, None
-        if len(surveys) < len(observation.volumes):
+        if len(surveys) < len(observation.volumes) or distribution.is_speckle:
             return Survey.pooled(surveys), None
         axes = np.eye(len(surveys))
-        if observation.is_colour and not distribution.is_speckle and "poisson" not in distribution.model:
+        if observation.is_colour and "poisson" not in distribution.model:
             # Channels share most of their noise, but brightness and hue do not.
             everywhere = np.asarray(observation.usable.all(axis=0))
             axes = series.principal_axes(observation.volumes, everywhere)

@@ -15,7 +15,7 @@ from lrframe_plugins.noise.network import Network, Reading, bell, shipped_weight
 
 _BLOCKS_AT_ONCE = 1000
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
-_LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.04, 0.1
+_LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.05, 0.07
 # In blocks: across layers, and within them.
 _WIDTHS = (2.0, 0.25, 0.25)
 
@@ -109,5 +109,5 @@ def _weighed(blocks: Blocks, reading: Reading) -> list[Array]:
 
 
 def share_beyond_error(variance: float, error: float) -> float:
-    """Return the share of some deviations that is not error, as in the estimator of James and Stein."""
-    return max(1 - error**2 / max(variance, 1e-12), 0)
+    """Return the share of some deviations to keep: none up to the size of the error, and soon nearly all."""
+    return max(1 - (error**2 / max(variance, 1e-12)) ** 2, 0)
