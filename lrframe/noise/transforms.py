@@ -37,7 +37,11 @@ class Chi(Gaussian):
     coils: int
 
     def forward(self, values: Floats, usable: Mask) -> Floats:
-        return chi.stabilise(values / self.sigma, self.coils) * self.sigma
+        scaled = values / self.sigma
+        stable = chi.stabilise(scaled, self.coils) * self.sigma
+        # Squaring would turn a clearly negative value bright. As NaN it is left as it was.
+        stable[scaled < -1] = np.nan
+        return stable
 
     def inverse(self, expected: Floats, noisy: Floats, usable: Mask) -> Floats:
         return chi.unbiased_inverse(expected / self.sigma, self.coils) * self.sigma

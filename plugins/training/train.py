@@ -19,7 +19,7 @@ from training.anatomy import Sculptor, real_volumes
 from training.scanner import SIZE, Scan, Scanner
 
 _SCANS_PER_STACK = 3
-_PAIRS_PER_STEP, _KEPT = 8, 12_000
+_PAIRS_PER_STEP, _FIRST_PAIRS, _KEPT = 8, 500, 12_000
 _RATE, _WARM_UP = 2e-3, 200
 _AIR_WEIGHT = 0.3
 # Of a change in the body's level between a scan and its altered copy, beside 1 for an error.
@@ -121,7 +121,7 @@ def train(folder: Path, steps: int, seed: int, output: Path) -> None:
         torch.optim.Adam([tensors[name] for name in tensors if name not in matrices]),
     ]
     model, source, history = network.Network(tensors, torch), examples(folder, rng), []
-    kept = list(itertools.islice(source, 500))
+    kept = list(itertools.islice(source, _FIRST_PAIRS))
     for step in range(steps):
         kept = [*kept[1 - _KEPT :], next(source)]
         pairs = [kept[index] for index in rng.integers(len(kept), size=_PAIRS_PER_STEP)]

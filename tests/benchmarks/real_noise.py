@@ -12,6 +12,7 @@ from lrframe.metrics import error_left
 from lrframe.validation import load_suite
 from tests.benchmarks.common import heading, ours, peer, row, timed
 from tests.benchmarks.white_noise import PRESETS
+from tests.real_scans import CHANGES, SCANS, real_scan, shifts
 from tests.repeats import SUITE, true_noise
 from tests.support import DATA
 
@@ -65,4 +66,16 @@ def cells(results):
     return [f"{error:.3f} ({seconds:.1f})" for error, seconds in results]
 
 
-SECTIONS = {"repeats": repeats}
+def invariance():
+    heading("change in the rms removed, %", *(change.__name__.replace("_", " ") for change in CHANGES), "estimating")
+    for name in SCANS:
+        image = real_scan(name)
+        found = shifts(image, CHANGES, np.random.default_rng(0))
+        estimating, whole = (
+            min(timed(run, image)[1] for _ in range(2)) for run in (lrframe.estimate_noise, lrframe.denoise)
+        )
+        moves = (f"{100 * found[change.__name__]:+.0f}" if change.__name__ in found else "" for change in CHANGES)
+        row(name, *moves, f"{estimating / whole:.0%}")
+
+
+SECTIONS = {"repeats": repeats, "invariance": invariance}

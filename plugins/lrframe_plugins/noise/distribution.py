@@ -12,6 +12,7 @@ from lrframe_plugins.noise.floor import coils_in_noise_scan, find_floor
 from lrframe_plugins.noise.patches import coarse_and_fine
 
 _X_RAY = ("CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG")
+_MOST_NEGATIVES = 0.03
 _OFFSETS = np.geomspace(0.01, 30, 40)
 """Those tried, over the image's range. With the largest, the noise is as good as Gaussian."""
 
@@ -31,7 +32,7 @@ class Distribution:
         if observation.is_noise_only:
             return cls("gaussian" if observation.has_negatives else "noncentral-chi")
         if modality == "MR":
-            return cls("gaussian" if observation.has_negatives else "rician")
+            return cls("gaussian" if _is_signed(observation) else "rician")
         if observation.is_speckled:
             return cls("log-speckle")
         # A level that was given is a standard deviation, which a Poisson's sigma is not.
@@ -68,6 +69,16 @@ class Distribution:
         if "poisson" in self.model:
             return 2 * np.sqrt(np.maximum(values + np.float32(self.offset), 0))
         return speckle_logarithm(values, np.ones(values.shape, bool)) if self.model == "speckle" else values
+
+
+def _is_signed(observation: Observation) -> bool:
+    """Resampling a magnitude leaves a few negative values. Real parts and inversion recovery have many."""
+    if not observation.has_negatives:
+        return False
+    size = observation.volumes.size
+    sample = np.unravel_index(np.arange(0, size, size // 50_000 | 1), observation.volumes.shape)
+    values = observation.volumes[sample][observation.usable[sample]]
+    return np.count_nonzero(values < 0) >= _MOST_NEGATIVES * len(values)
 
 
 def count_gain(patches: Array) -> float | None:

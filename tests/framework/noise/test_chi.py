@@ -24,3 +24,11 @@ def test_bias_is_removed_from_plateaus_blind():
     assert result.noise.model == "rician"
     assert means[0] < 3
     np.testing.assert_allclose(means[1:], [10, 20, 80], rtol=0.04)
+
+
+def test_a_few_negative_values_neither_stop_the_correction_nor_turn_bright():
+    noisy = phantoms.with_noise(phantoms.head((48, 48, 32)), 10, "rician")
+    noisy[20:23, 20:23, 16], noisy[:2, :2] = -80, -2
+    result = lrframe.denoise(noisy, modality="MR")
+    assert result.noise.model == "rician"
+    np.testing.assert_array_equal(result.data[20:23, 20:23, 16], -80)
