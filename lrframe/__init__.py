@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from lrframe.io import load_parts as load_parts
     from lrframe.io import save as save
     from lrframe.jobs import denoise_file as denoise_file
+    from lrframe.pipeline import Condition as Condition
     from lrframe.pipeline import Pipeline as Pipeline
+    from lrframe.pipeline import Variant as Variant
     from lrframe.registry import Registry as Registry
     from lrframe.report import write_report as write_report
     from lrframe.result import Result as Result
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `lrframe --help` does not wait for NumPy and Numba.
 _HOMES = {
+    "Condition": "pipeline",
     "Image": "image",
     "InputError": "errors",
     "Job": "batch",
@@ -40,6 +43,7 @@ _HOMES = {
     "Registry": "registry",
     "Result": "result",
     "Stage": "engine",
+    "Variant": "pipeline",
     "assess": "verdict",
     "complete": "completion",
     "compress": "compression",

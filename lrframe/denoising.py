@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lrframe.arrays import Array
+from lrframe.arrays import Array, Mask
+from lrframe.contents import measured_contents
 from lrframe.engine import Grid, Progress, Stage, Traits, Whitening, check_device, run_stages
 from lrframe.errors import InputError
 from lrframe.estimation import Given, find_noise
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
+from lrframe.io.contents import check_b_values, stated_contents
+from lrframe.labelling import Labelling
 from lrframe.limits import memory_budget, require_memory
 from lrframe.noise import Noise
 from lrframe.parts import layers_of
@@ -40,6 +43,7 @@ def denoise(
     sigma_factor: float | None = None,
     strength: float | None = None,
     modality: str | None = None,
+    contents: str | None = None,
     noise: str | None = None,
     coils: int | None = None,
     correlation: float | Sequence[float] | Array | str | None = None,
@@ -74,6 +78,8 @@ def denoise(
         The result is ``image + strength * (denoised - image)``, which keeps the noise's texture. Default: 1.
     modality : ``"MR"``, ``"CT"``, ``"PT"``, ``"NM"``, ``"US"`` and so on
         Sets the distribution. Default: from the file.
+    contents : ``"image"``, ``"diffusion"``, ``"fmri"``, ``"asl"``, ``"dynamic"`` or ``"contrasts"``
+        What the values are, which chooses the method for a series. Default: from the files, else measured.
     noise : ``"auto"``, or one of `lrframe.noise.MODELS`
         The distribution. Default: the pipeline's, which is ``"auto"`` in the presets.
     coils : int
@@ -117,6 +123,7 @@ def denoise(
     if device != "cpu":
         check_device(device, pipeline.foreseen_stages(of_stages, registry=registry))
     image = as_image(image, axes, voxel_size)
+    check_b_values(image)
     with memory_budget(memory):
         require_memory(_least_memory(image), "denoising")
     inputs = {"axes": image.axes, "voxel_size": " x ".join(f"{size:.6g}" for size in image.voxel_size)}
@@ -140,12 +147,19 @@ def denoise(
     check_repeat(pipeline, inputs)
     image = given.with_modality(image)
     pipeline = pipeline if strength is None else pipeline.replace(strength=strength)
+    pipeline = pipeline if contents is None else pipeline.replace(contents=contents)
+    stated = stated_contents(image, pipeline.contents)
+    keeps_perfusion = of_stages.get("keep_perfusion", pipeline.keep_perfusion)
+    labelling = Labelling.of(image) if keeps_perfusion and stated and stated.name == "asl" else None
+
+    def denoise_map(perfusion: Image, level: float, where: Mask) -> Array:
+        return denoise(perfusion, sigma=level, noise="gaussian", mask=where, workers=workers, memory=memory).data
 
     def run(found: Noise | None, backed_off: float) -> Result:
         """Find the noise, unless it is known, and run the stages."""
         rank = None
         with pool, memory_budget(memory):
-            volumes = Volumes.of(image, given.narrow(inside), pool)
+            volumes = Volumes.of(labelling.without_others(image) if labelling else image, given.narrow(inside), pool)
             if image.record is not None and not given.has_level:
                 _log.warning("lrframe has denoised this image before. To denoise it again, give a sigma.")
                 found = Noise("gaussian", 0.0)
@@ -153,9 +167,10 @@ def denoise(
             if not found.is_pointwise:
                 require_memory(_SPECKLE_COPIES * volumes.values[: pool.count].nbytes, "denoising speckle")
             volumes.stabilise(found)
+            holds = stated or measured_contents(volumes, found)
             whitening = Whitening(found, grid, pool)
             scene = whitening.scene(volumes.values, volumes.usable, volumes.series_shape, guide, labels)
-            chosen = pipeline.for_image(Traits.of(scene, grid)).override(of_stages, registry=registry)
+            chosen = pipeline.for_image(Traits.of(scene, grid, holds.name)).override(of_stages, registry=registry)
             stages = [stage.resolved(grid) for stage in chosen.stages]
             _check_used(stages, guide, labels)
             check_device(device, stages)
@@ -167,10 +182,14 @@ def denoise(
             volumes.restore(found, with_features=bool(chosen.keep_features))
             if len(volumes.values) == 1:
                 _tell_if_clean(volumes)
-        chosen = chosen.replace(stages=stages, noise=_pinned(given, found))
-        chosen = with_record(chosen, found, inputs, registry, backed_off)
-        data = _weakened(volumes.assemble(), image.data, chosen.strength)
-        return Result(image.with_data(data, record=chosen.to_toml()), found, chosen, rank, image, not given.is_blind)
+        chosen = chosen.with_stages(stages).replace(noise=_pinned(given, found))
+        chosen = with_record(chosen, found, holds, inputs, registry, backed_off)
+        data = volumes.assemble()
+        if keeps_perfusion and holds.name == "asl" and (pairs := labelling or Labelling.of(image)):
+            pairs.keep_perfusion(image, data, denoise_map)
+        data = _weakened(data, image.data, chosen.strength)
+        denoised = image.with_data(data, record=chosen.to_toml())
+        return Result(denoised, found, chosen, rank, image, not given.is_blind, holds)
 
     result = run(None, 1.0)
     if pipeline.backs_off and given.is_blind and not of_stages and (factor := assess(result).safe_factor) < 1:

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from lrframe.arrays import Array, Mask, Shape
 from lrframe.errors import InputError
 
 SPATIAL_AXES = "xyz"
+
+ContentsName: TypeAlias = Literal["image", "diffusion", "fmri", "asl", "dynamic", "contrasts"]
+
+
+class Contents(NamedTuple):
+    """What an image's values are, and how that is known."""
+
+    name: ContentsName
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,8 @@ class Source:
     """Why the affine only approximates the geometry."""
     notes: tuple[str, ...] = ()
     """What is lost if the image is saved in another format."""
+    contents: ContentsName | None = None
+    """What the header says that the values are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +96,11 @@ class Image:
     @property
     def series_shape(self) -> Shape:
         return tuple(length for axis, length in enumerate(self.data.shape) if axis not in self.spatial_axes)
+
+    @property
+    def frames_shape(self) -> Shape:
+        """The series' shape without colour."""
+        return tuple(length for letter, length in zip(self.axes, self.data.shape, strict=True) if letter == "t")
 
     @property
     def voxel_size(self) -> tuple[float, ...]:

@@ -65,6 +65,12 @@ def _run(
     _tell_verdicts(results)
 
 
+def _tell_method(result: Result) -> None:
+    (name, reason), method = result.contents, result.pipeline.variants[0].description
+    if name != "image":
+        _log.info("Took the series as %s: %s.%s", name, reason, f" Method: {method}." if method else "")
+
+
 def _tell_verdicts(results: list[Result]) -> None:
     for verdict in map(assess, results):
         _log.log(logging.INFO if verdict.name == GOOD else logging.WARNING, "%s", verdict)
@@ -84,6 +90,8 @@ def denoise_parts(parts: list[Image], outputs: Outputs, options: dict[str, Any])
         return []
     parts = [as_image(part, axes, None) for part in parts]
     results = [denoise(part, **options) for part in parts]
+    for result in results:
+        _tell_method(result)
     outputs.write(parts, results)
     return results
 

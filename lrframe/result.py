@@ -7,7 +7,7 @@ import numpy as np
 
 from lrframe.arrays import Array, Floats
 from lrframe.engine import CoarseMap
-from lrframe.image import Image
+from lrframe.image import Contents, Image
 from lrframe.noise import Noise
 from lrframe.pipeline import Pipeline
 
@@ -25,6 +25,8 @@ class Result:
     """What was denoised. It is not a copy."""
     is_level_given: bool = field(repr=False)
     """Whether the level came from anywhere but the default estimator."""
+    contents: Contents
+    """What the values were taken to be, and why."""
 
     def _repr_png_(self) -> bytes:
         """Show the input, the output and the residual in a notebook."""

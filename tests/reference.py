@@ -2,8 +2,8 @@
 
 from lrframe.batch import Job
 from lrframe.describe import describe_parameters, summary
-from lrframe.engine import Condition, Stage
-from lrframe.pipeline import NoiseSettings
+from lrframe.engine import Stage
+from lrframe.pipeline import Condition, NoiseSettings, Variant
 from lrframe.registry import installed
 from lrframe.validation.added_noise import AddedNoise
 from lrframe.validation.classes import LabelledSet
@@ -22,7 +22,7 @@ def built_in(kind):
 
 def reference_page():
     sections = {
-        "Pipeline files": {"[[stage]]": Stage, "when": Condition, "[noise]": NoiseSettings},
+        "Pipeline files": {"[[variant]]": Variant, "when": Condition, "[[stage]]": Stage, "[noise]": NoiseSettings},
         "Similarity measures": built_in("similarity"),
         "Solvers": built_in("solver"),
         "Noise estimators": built_in("noise"),

@@ -8,11 +8,13 @@ from pydantic import InstanceOf, field_validator
 
 from lrframe.errors import InputError, located
 from lrframe.pipeline import Pipeline
-from lrframe.pipeline.files import as_table, check_outline, locate, read_document
+from lrframe.pipeline.files import FORMAT_VERSION, as_table, check_outline, locate, read_document
+from lrframe.pipeline.overrides import picks_a_stage
 from lrframe.registry import PIPELINE, installed
 from lrframe.settings import Settings, parameter
 
 EXTRAS = ("noise_map", "rank_map", "residual")
+_PIPELINE_KEYS = ("version", "variant", "stage", "noise")
 
 
 class Job(Settings):
@@ -20,11 +22,12 @@ class Job(Settings):
 
     input: str = parameter("", "The folder of scans.")
     output: str = parameter("", "The folder to write.")
-    pipeline: str | InstanceOf[Pipeline] = parameter("default", "A name or a file. Or put [[stage]] tables in the job.")
+    pipeline: str | InstanceOf[Pipeline] = parameter("default", "A name or a file. Or put its tables in the job.")
     set: dict[str, Any] = parameter({}, "Pipeline keys to change, as with --set.")
     strength: float | None = parameter(None, "The share of the change to apply. Default: 1.", ge=0, le=1)
     sigma_factor: float | None = parameter(None, "Multiplies each scan's noise level. Default: 1.")
     modality: str | None = parameter(None, "Of every scan: MR, CT, PT and so on. Default: from its files.")
+    contents: str | None = parameter(None, "Of every scan: diffusion, fmri and so on. Default: from its files.")
     include: list[str] = parameter([], "Take only the scans whose relative path fits one of these patterns.")
     exclude: list[str] = parameter([], "Leave out the scans whose relative path fits one of these.")
     dicom: Literal["dicom", "nifti"] = parameter("dicom", "The format in which DICOM series are written.")
@@ -46,15 +49,15 @@ class Job(Settings):
         path = Path(path)
         with located(path):
             document = read_document(path)
-            check_outline(document, required=(), optional=(*cls.model_fields, "stage", "noise"))
-            document.pop("version", None)
+            check_outline(document, required=(), optional=(*cls.model_fields, *_PIPELINE_KEYS), newest=FORMAT_VERSION)
             with located("set"):
                 changes = _flattened(as_table(document.get("set", {})))
-            if "stage" in document:
+            if "stage" in document or "variant" in document:
                 if "pipeline" in document:
-                    raise InputError("give either 'pipeline' or [[stage]] tables")
-                tables: dict[str, Any] = {key: document.pop(key) for key in ("stage", "noise") if key in document}
+                    raise InputError("give either 'pipeline' or [[stage]] or [[variant]] tables")
+                tables: dict[str, Any] = {key: document.pop(key) for key in _PIPELINE_KEYS if key in document}
                 document["pipeline"] = Pipeline.from_document(tables)
+            document.pop("version", None)
             changes |= _flattened(as_table(document.pop("noise", {})), "noise.")
             job = cls().replace(**document | {"set": changes})
         places = {
@@ -80,10 +83,9 @@ class Job(Settings):
         said = {key: value for key in ("sigma_factor", "modality") if (value := getattr(self, key)) is not None}
         strength = pipeline.strength if self.strength is None else self.strength
         pipeline = pipeline.replace(noise=pipeline.noise.replace(**said), strength=strength)
+        pipeline = pipeline.replace(contents=self.contents or pipeline.contents)
         # Stages are numbered for each image, so only keys for all of them can be checked now.
-        pipeline.override(
-            {key: value for key, value in self.set.items() if not any(map(str.isdecimal, key.split(".")))}
-        )
+        pipeline.override({key: value for key, value in self.set.items() if not picks_a_stage(key)})
         return self.replace(input=str(source), output=str(target), pipeline=pipeline)
 
 

@@ -60,6 +60,9 @@ Strength = Annotated[
     float | None, Option(metavar="S", help="From 0 to 1, the default: the share of the change to apply.")
 ]
 Modality = Annotated[str | None, Option(metavar="M", help="MR, CT, PT, NM, US and so on. Default: from the file.")]
+Contents = Annotated[
+    str | None, Option(metavar="C", help="image, diffusion, fmri, asl, dynamic or contrasts. Default: from the files.")
+]
 PhaseUnits = Annotated[str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 

@@ -29,6 +29,7 @@ def tune(
     seconds: Annotated[float | None, Option("--time", metavar="SECONDS", help="Start no trial after this.")] = None,
     seed: Annotated[int, Option(metavar="N", help="For the crops, the random draws and the tuner.")] = 0,
     sigma: options.Sigma = None,
+    contents: options.Contents = None,
     noise: options.NoiseModel = None,
     coils: options.Coils = None,
     mask: options.MaskFile = None,
@@ -60,6 +61,7 @@ def tune(
             seed=seed,
             journal=journal,
             sigma=number_or_path(sigma),
+            contents=contents,
             noise=noise,
             coils=coils,
             mask=mask,
@@ -84,6 +86,7 @@ def batch(
     strength: options.Strength = None,
     sigma_factor: options.SigmaFactor = None,
     modality: options.Modality = None,
+    contents: options.Contents = None,
     include: Annotated[list[str] | None, Option(metavar="PATTERN", help="Take only these scans. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these scans out. Repeatable.")] = None,
     phase_units: options.PhaseUnits = None,
@@ -105,7 +108,7 @@ def batch(
     job = lrframe.Job.load(source) if source.is_file() else lrframe.Job(input=str(source))
     changes: dict[str, object] = {"output": target, "pipeline": pipeline, "include": include, "exclude": exclude}
     changes |= {"phase_units": phase_units, "report": report, "set": job.set | parse_assignments(assignments or [])}
-    changes |= {"device": device, "modality": modality}
+    changes |= {"device": device, "modality": modality, "contents": contents}
     job = job.replace(**{key: value for key, value in changes.items() if value})
     numbers = {"strength": strength, "sigma_factor": sigma_factor}
     job = job.replace(**{key: value for key, value in numbers.items() if value is not None})

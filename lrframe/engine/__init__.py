@@ -5,13 +5,12 @@ from lrframe.engine.features import keep_features
 from lrframe.engine.grid import Grid
 from lrframe.engine.run import CoarseMap, Progress, run_stages
 from lrframe.engine.scene import Scene, Whitening
-from lrframe.engine.stage import Condition, Stage
+from lrframe.engine.stage import Stage
 from lrframe.engine.traits import Traits
 from lrframe.engine.usable import drop_background
 
 __all__ = [
     "CoarseMap",
-    "Condition",
     "Grid",
     "Progress",
     "Scene",

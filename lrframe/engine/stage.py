@@ -1,13 +1,13 @@
 """The settings of one stage, and how they fit an image."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from pydantic import Field, InstanceOf, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from lrframe.engine.grid import Grid
-from lrframe.engine.traits import Traits
 from lrframe.errors import InputError
 from lrframe.plugin import Similarity, Solver
 from lrframe.settings import Extent, PatchExtent, Settings, parameter
@@ -19,33 +19,10 @@ _DEFAULT_PATCH_SIZE = {2: 7, 3: 4}
 _DEFAULT_SEARCH_RADIUS = {2: 15, 3: 4}
 
 
-class Condition(Settings):
-    """The images on which a stage runs."""
-
-    dimensions: Literal[2, 3] | None = parameter(None, "Spatial axes longer than one voxel.")
-    min_volumes: int = parameter(1, "Least volumes in the series. A complex volume counts as two.", ge=1)
-    max_volumes: int | None = parameter(None, "Most volumes in the series.", ge=1)
-    min_detail: float = parameter(0.0, "Least detail: the variance in small blocks, over the noise's, less 1.", ge=0)
-    max_detail: float | None = parameter(None, "Run only where the detail is under this.", gt=0)
-    min_body_detail: float = parameter(0.0, "Least detail inside the body, which air and masks do not change.", ge=0)
-    max_body_detail: float | None = parameter(None, "Run only where the body's detail is under this.", gt=0)
-    min_change: float = parameter(0.0, "Least change: the variance along the series, over the noise's, less 1.", ge=0)
-    max_change: float | None = parameter(None, "Run only where the change is under this.", gt=0)
-
-    def holds(self, image: Traits) -> bool:
-        return (
-            self.dimensions in (None, image.dimensions)
-            and self.min_volumes <= image.volumes <= (self.max_volumes or math.inf)
-            and self.min_detail <= image.detail < (self.max_detail or math.inf)
-            and self.min_body_detail <= image.body_detail < (self.max_body_detail or math.inf)
-            and self.min_change <= image.change < (self.max_change or math.inf)
-        )
-
-
 class Stage(Settings):
     """One round of matching, solving and blending. Later stages see its result as their pilot."""
 
-    when: InstanceOf[Condition] | None = parameter(None, "Run only on some images, as in { dimensions = 2 }.")
+    name: str | None = parameter(None, "A word for the stage, as in --set stage.NAME.step=2.")
     patch_size: PatchExtent = parameter(
         None, 'Side of a patch in voxels, or "image". Default: 4 in 3-D, 7 in 2-D.', search=(3, 9)
     )
@@ -74,6 +51,13 @@ class Stage(Settings):
     )
     taper: float = parameter(0.4, "How much less a patch's rim counts in the blend than its centre.", ge=0, le=1)
     rank_weight: float = parameter(0.5, "A group counts in the blend as (1 + rank) to minus this power.", ge=0, le=4)
+
+    @field_validator("name")
+    @classmethod
+    def _usable_in_a_key(cls, name: str | None) -> str | None:
+        if name is not None and (not re.fullmatch(r"[^\W\d][\w-]*", name) or name in cls.model_fields):
+            raise ValueError("should be one word that starts with a letter, and is not a key of a stage")
+        return name
 
     @model_validator(mode="after")
     def _leave_no_gaps(self) -> Self:
@@ -135,7 +119,7 @@ class Stage(Settings):
         """Return the stage as it runs on an image, with every size spelt out."""
         layout = self.layout(grid)
         similarity = self.similarity.replace(search_radius=layout.radius)
-        return self.replace(when=None, patch_size=layout.patch, step=layout.step, similarity=similarity)
+        return self.replace(patch_size=layout.patch, step=layout.step, similarity=similarity)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How much an image varies beside its noise. Pipelines use it to choose their stages."""
+"""How much an image varies beside its noise. Pipelines use it to choose a variant."""
 
 import math
 from typing import NamedTuple
@@ -19,8 +19,9 @@ _MOST_VARIANCE = 20.0
 
 
 class Traits(NamedTuple):
-    """What a stage's condition can ask about an image."""
+    """What a variant's condition can ask about an image."""
 
+    contents: str
     dimensions: int
     volumes: int
     detail: float
@@ -28,8 +29,9 @@ class Traits(NamedTuple):
     change: float
 
     @classmethod
-    def of(cls, scene: Scene, grid: Grid) -> "Traits":
+    def of(cls, scene: Scene, grid: Grid, contents: str) -> "Traits":
         return cls(
+            contents,
             grid.dimensions,
             1 if scene.is_unrelated else len(scene.volumes),
             *_measure_detail(scene, grid),

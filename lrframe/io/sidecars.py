@@ -53,9 +53,13 @@ def units_of(sidecars: dict[str, bytes]) -> str | None:
     return units_named(_text(sidecars, "Units"), modality_of(sidecars))
 
 
-def _text(sidecars: dict[str, bytes], key: str) -> str:
+def facts_of(sidecars: dict[str, bytes]) -> dict[str, Any]:
     document = json.loads(sidecars.get(".json", b"{}"), strict=False)
-    value = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
+def _text(sidecars: dict[str, bytes], key: str) -> str:
+    value = facts_of(sidecars).get(key)
     return value if isinstance(value, str) else ""
 
 

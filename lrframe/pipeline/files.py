@@ -9,7 +9,7 @@ from typing import Any
 from lrframe.errors import InputError, suggest
 from lrframe.registry import PIPELINE, Registry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**20
 MAX_TABLES = 100
 
@@ -38,13 +38,15 @@ def read_document(path: Path) -> dict[str, Any]:
         raise InputError(f"is not valid TOML: {error}") from error
 
 
-def check_outline(document: Mapping[str, Any], *, required: Sequence[str], optional: Sequence[str]) -> None:
+def check_outline(
+    document: Mapping[str, Any], *, required: Sequence[str], optional: Sequence[str], newest: int = 1
+) -> None:
     """Check a file's version and top-level keys. Each required key is an array of tables."""
     version = document.get("version", 1)
     if type(version) is not int or version < 1:
-        raise InputError(f"version = {version!r}: should be {FORMAT_VERSION}")
-    if version > FORMAT_VERSION:
-        raise InputError(f"version = {version} needs a newer lrframe; this one reads up to version {FORMAT_VERSION}")
+        raise InputError(f"version = {version!r}: should be {newest}")
+    if version > newest:
+        raise InputError(f"version = {version} needs a newer lrframe; this one reads up to version {newest}")
     keys = ("version", *required, *optional)
     for key in document:
         if key not in keys:
@@ -53,9 +55,9 @@ def check_outline(document: Mapping[str, Any], *, required: Sequence[str], optio
         check_tables(document, key)
 
 
-def check_tables(document: Mapping[str, Any], key: str) -> None:
+def check_tables(document: Mapping[str, Any], key: str, parent: str = "") -> None:
     if not isinstance(document.get(key), list) or not 1 <= len(document[key]) <= MAX_TABLES:
-        raise InputError(f"needs from 1 to {MAX_TABLES} [[{key}]] tables, with double brackets")
+        raise InputError(f"needs from 1 to {MAX_TABLES} [[{parent}{key}]] tables, with double brackets")
 
 
 def as_table(value: Any) -> dict[str, Any]:

@@ -9,11 +9,22 @@ import numpy as np
 import tomli_w
 from pydantic import InstanceOf, field_validator, model_validator
 
-from lrframe.engine import Condition, Stage, Traits
+from lrframe.engine import Stage, Traits
 from lrframe.errors import InputError, located, suggest
+from lrframe.image import ContentsName
 from lrframe.noise import MODELS
-from lrframe.pipeline.files import FORMAT_VERSION, MAX_TABLES, as_table, check_outline, locate, read_document
-from lrframe.pipeline.overrides import apply_override
+from lrframe.pipeline.files import (
+    FORMAT_VERSION,
+    MAX_TABLES,
+    as_table,
+    check_outline,
+    check_tables,
+    locate,
+    read_document,
+)
+from lrframe.pipeline.migration import variants_of
+from lrframe.pipeline.overrides import apply_override, picks_a_stage
+from lrframe.pipeline.variants import Condition, Variant
 from lrframe.plugin import NoiseEstimator, Plugin, Similarity, Solver
 from lrframe.registry import Registry, installed
 from lrframe.settings import Settings, parameter
@@ -21,7 +32,7 @@ from lrframe.settings import Settings, parameter
 DEFAULT_ESTIMATOR = "learned"
 _MODALITIES = ("MR", "CT", "PT", "NM", "US", "IVUS", "OCT", "OPT", "CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG", "OT")
 _EVERYDAY_NAMES = {"MRI": "MR", "PET": "PT", "SPECT": "NM", "CBCT": "CT"}
-_OWN_KEYS = ("description", "strength", "backs_off", "keep_features", "record")
+_OWN_KEYS = ("description", "contents", "strength", "backs_off", "keep_features", "keep_perfusion", "record")
 
 
 class NoiseSettings(Settings):
@@ -71,25 +82,42 @@ class NoiseSettings(Settings):
 
 
 class Pipeline(Settings):
-    """Stages to run in order, each with the result before it as its pilot."""
+    """Variants, of which the first that fits an image runs. ``stages=`` makes one variant for every image."""
 
-    stages: list[InstanceOf[Stage]]
+    variants: list[InstanceOf[Variant]]
     noise: InstanceOf[NoiseSettings] = NoiseSettings()
     description: str | None = None
+    contents: ContentsName | None = parameter(None, "What the values are. Default: from the files, else measured.")
     strength: float | None = parameter(None, "The share of the change to apply. Default: 1.", ge=0, le=1)
     backs_off: bool | None = parameter(None, "Run again at a lower level if the verdict finds anatomy removed.")
     keep_features: bool | InstanceOf[Condition] | None = parameter(
         None, "Put back small features that are plain in the input: true, or on which images, as in 'when'."
     )
+    keep_perfusion: bool | None = parameter(None, "In ASL, keep the mean of control less label, and leave M0 alone.")
     record: dict[str, Any] | None = None
     """What a past run wrote down. It has no effect on the result."""
 
-    @field_validator("stages")
+    def __init__(self, /, *, stages: list[Stage] | None = None, **values: Any) -> None:
+        if stages is not None:
+            values["variants"] = [Variant(stages=stages)]
+        super().__init__(**values)
+
+    @field_validator("variants")
     @classmethod
-    def _some_stages(cls, stages: list[Stage]) -> list[Stage]:
-        if not 1 <= len(stages) <= MAX_TABLES:
-            raise ValueError(f"a pipeline has from 1 to {MAX_TABLES} stages")
-        return stages
+    def _some_variants(cls, variants: list[Variant]) -> list[Variant]:
+        if not 1 <= len(variants) <= MAX_TABLES:
+            raise ValueError(f"a pipeline has from 1 to {MAX_TABLES} variants")
+        return variants
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The stages of every variant. A result's pipeline has only those that ran."""
+        return [stage for variant in self.variants for stage in variant.stages]
+
+    def with_stages(self, stages: list[Stage]) -> Self:
+        """Give the only variant other stages."""
+        (variant,) = self.variants
+        return self.replace(variants=[variant.replace(stages=stages)])
 
     @classmethod
     def load(cls, name_or_path: str | os.PathLike[str], *, registry: Registry | None = None) -> Self:
@@ -103,11 +131,8 @@ class Pipeline(Settings):
     def from_document(cls, document: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
         """Build a pipeline from the tables of a pipeline file."""
         registry = registry or installed()
-        check_outline(document, required=("stage",), optional=("noise", *_OWN_KEYS))
-        stages = []
-        for number, table in enumerate(document["stage"], start=1):
-            with located(f"stage {number}"):
-                stages.append(_build_stage(table, registry))
+        check_outline(document, required=(), optional=("variant", "stage", "noise", *_OWN_KEYS), newest=FORMAT_VERSION)
+        variants = _build_variants(document, registry)
         with located("noise"):
             given = as_table(document.get("noise", {}))
             noise = NoiseSettings(**_with_plugins(given, {"estimator": NoiseEstimator}, registry))
@@ -115,28 +140,35 @@ class Pipeline(Settings):
         if isinstance(own["keep_features"], Mapping):
             with located("keep_features"):
                 own["keep_features"] = Condition(**own["keep_features"])
-        return cls(stages=stages, noise=noise, **own)
+        return cls(variants=variants, noise=noise, **own)
 
     def to_document(self) -> dict[str, Any]:
         table = self.to_table()
         notes: dict[str, Any] = {key: table[key] for key in _OWN_KEYS if key in table}
-        return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "stage": table["stages"]}
+        for variant in table["variants"]:
+            variant["stage"] = variant.pop("stages")
+        return {"version": FORMAT_VERSION, **notes, "noise": table["noise"], "variant": table["variants"]}
 
     def to_toml(self) -> str:
         """Return the text of a pipeline file with every value spelt out."""
         return tomli_w.dumps(json.loads(json.dumps(self.to_document(), default=_describe_object)))
 
+    def variant_for(self, image: Traits) -> Variant:
+        for variant in self.variants:
+            if variant.fits(image):
+                return variant
+        facts = ", ".join(
+            f"{key} {value if isinstance(value, str) else round(value, 2)}" for key, value in image._asdict().items()
+        )
+        raise InputError(f"no variant of the pipeline runs on this image ({facts}); check each 'when'")
+
     def for_image(self, image: Traits) -> Self:
-        """Keep the stages that run on an image."""
-        stages = [stage for stage in self.stages if stage.when is None or stage.when.holds(image)]
-        if not stages:
-            facts = ", ".join(f"{name} {value:.3g}" for name, value in image._asdict().items())
-            raise InputError(f"no stage runs on this image ({facts}); check each stage's 'when'")
+        """Keep the variant that runs on an image."""
         keep = self.keep_features.holds(image) if isinstance(self.keep_features, Condition) else self.keep_features
-        return self.replace(stages=[stage.replace(when=None) for stage in stages], keep_features=keep)
+        return self.replace(variants=[self.variant_for(image).replace(when=None)], keep_features=keep)
 
     def override(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> Self:
-        """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no number, every stage changes."""
+        """Return a copy with keys such as ``"stage.2.solver.strength"`` set. With no stage, every stage changes."""
         if not changes:
             return self
         registry = (registry or installed()).preferring(map(type, self.plugins))
@@ -149,7 +181,7 @@ class Pipeline(Settings):
 
     def foreseen_stages(self, changes: Mapping[str, Any], *, registry: Registry | None = None) -> list[Stage]:
         """Return every stage that may run after `changes`, or none if that depends on the image."""
-        if any(part.isdecimal() for key in changes for part in key.split(".")):
+        if any(map(picks_a_stage, changes)):
             return []
         try:
             return list(self.override(changes, registry=registry).stages)
@@ -168,12 +200,47 @@ def _describe_object(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
 
 
-def _build_stage(value: Any, registry: Registry) -> Stage:
-    table = _with_plugins(as_table(value), {"similarity": Similarity, "solver": Solver}, registry)
-    if "when" in table:
-        with located("when"):
-            table["when"] = Condition(**as_table(table["when"]))
-    return Stage(**table)
+def _build_variants(document: Mapping[str, Any], registry: Registry) -> list[Variant]:
+    variants = []
+    if "variant" in document:
+        if "stage" in document:
+            raise InputError("give either [[variant]] or [[stage]] tables; a variant's stages are [[variant.stage]]")
+        check_tables(document, "variant")
+        for number, value in enumerate(document["variant"], start=1):
+            with located(f"variant {number}"):
+                variants.append(_build_variant(as_table(value), registry))
+        return variants
+    check_tables(document, "stage")
+    if document.get("version", 1) > 1:
+        return [Variant(stages=_build_stages(document["stage"], registry))]
+    tables, conditions = [], []
+    for number, value in enumerate(document["stage"], start=1):
+        with located(f"stage {number}"):
+            tables.append(table := as_table(value))
+            conditions.append(_take_condition(table) or Condition())
+    return variants_of(_build_stages(tables, registry), conditions)
+
+
+def _build_variant(table: dict[str, Any], registry: Registry) -> Variant:
+    check_tables(table, "stage", "variant.")
+    when, stages = _take_condition(table), _build_stages(table.pop("stage"), registry)
+    table |= {"when": when, "stages": stages}
+    return Variant(**table)
+
+
+def _take_condition(table: dict[str, Any]) -> Condition | None:
+    with located("when"):
+        return Condition(**as_table(table.pop("when"))) if "when" in table else None
+
+
+def _build_stages(tables: list[Any], registry: Registry) -> list[Stage]:
+    stages = []
+    for number, value in enumerate(tables, start=1):
+        with located(f"stage {number}"):
+            if "when" in (table := as_table(value)):
+                raise InputError("since version 2, 'when' belongs to a [[variant]], not to a stage")
+            stages.append(Stage(**_with_plugins(table, {"similarity": Similarity, "solver": Solver}, registry)))
+    return stages
 
 
 def _with_plugins(table: dict[str, Any], kinds: Mapping[str, type[Plugin]], registry: Registry) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import copy
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from lrframe.engine import Stage
 from lrframe.errors import InputError
 from lrframe.registry import Registry
 
 _PLUGIN_KEYS = ("similarity", "solver", "estimator")
-_OUTSIDE_STAGES = ("version", "description", "keep_features", "noise")
+_OUTSIDE_STAGES = ("version", "description", "keep_features", "keep_perfusion", "noise")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -30,11 +31,11 @@ def apply_override(document: dict[str, Any], key: str, value: Any, registry: Reg
     path = key.split(".")
     tables = [document]
     if path[0] not in _OUTSIDE_STAGES:
-        tables, path = _chosen_stages(document["stage"], path[1:] if path[0] == "stage" else path)
+        tables, path = chosen_stages([variant["stage"] for variant in document["variant"]], key)
     if not (path and all(path)):
         raise InputError("name a key, as in stage.1.patch_size")
     if path[0] == "when":
-        raise InputError("stages are chosen for the image before keys are set; edit the pipeline file instead")
+        raise InputError("the variant is chosen for the image before keys are set; edit the pipeline file instead")
     # With no stage number, a plugin's parameter goes to the plugins that have it.
     for table in [table for table in tables if _takes(table, path, registry)] or tables:
         _assign(table, path, copy.deepcopy(value))
@@ -50,12 +51,24 @@ def _shorten_step(stage: dict[str, Any], registry: Registry) -> None:
         stage["step"] = step if is_window else size
 
 
-def _chosen_stages(stages: list[Any], path: list[str]) -> tuple[list[Any], list[str]]:
-    if not (path and path[0].isdecimal()):
-        return stages, path
-    if not 1 <= int(path[0]) <= len(stages):
-        raise InputError(f"the stages that run on this image are numbered from 1 to {len(stages)}")
-    return [stages[int(path[0]) - 1]], path[1:]
+def picks_a_stage(key: str) -> bool:
+    """Tell whether a key is for one stage, by its number or its name."""
+    first, *rest = key.removeprefix("stage.").split(".")
+    return first.isdecimal() or (key.startswith("stage.") and bool(rest) and first not in Stage.model_fields)
+
+
+def chosen_stages(variants: Sequence[Sequence[Any]], key: str) -> tuple[list[Any], list[str]]:
+    """Return the stages that a key is for, in whichever variants have them, and the rest of the key."""
+    path = key.split(".")[key.split(".")[0] == "stage" :]
+    if not picks_a_stage(key):
+        return [stage for stages in variants for stage in stages], path
+    numbered = [(number, dict(stage).get("name"), stage) for one in variants for number, stage in enumerate(one, 1)]
+    wanted = int(path[0]) if path[0].isdecimal() else path[0]
+    if chosen := [stage for number, name, stage in numbered if wanted in (number, name)]:
+        return chosen, path[1:]
+    names = ", ".join(dict.fromkeys(name for _, name, _ in numbered if name))
+    numbers = f"numbered from 1 to {max(map(len, variants))}"
+    raise InputError(f"the stages that run on this image are {numbers}" + (f", and named {names}" if names else ""))
 
 
 def _takes(stage: dict[str, Any], path: list[str], registry: Registry) -> bool:

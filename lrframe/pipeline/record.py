@@ -11,6 +11,7 @@ from isal import isal_zlib
 import lrframe
 from lrframe.arrays import Array
 from lrframe.errors import InputError
+from lrframe.image import Contents
 from lrframe.noise import Noise
 from lrframe.pipeline.model import Pipeline
 from lrframe.registry import Registry
@@ -34,7 +35,7 @@ def checksums(arrays: Mapping[str, Array | None]) -> dict[str, str]:
 
 
 def with_record(
-    pipeline: Pipeline, found: Noise, inputs: dict[str, str], registry: Registry, backed_off: float = 1.0
+    pipeline: Pipeline, found: Noise, contents: Contents, inputs: dict[str, str], registry: Registry, backed_off: float
 ) -> Pipeline:
     versions = {
         "lrframe": lrframe.__version__,
@@ -44,7 +45,8 @@ def with_record(
     }
     plugins = {f"{plugin.kind} {plugin.name}": registry.provider_of(plugin) for plugin in pipeline.plugins}
     noise = found.summary() | ({"backed_off": backed_off} if backed_off < 1 else {})
-    return pipeline.replace(record={"noise": noise, "versions": versions, "plugins": plugins, "inputs": inputs})
+    tables = {"contents": contents._asdict(), "noise": noise, "versions": versions, "plugins": plugins}
+    return pipeline.replace(record=tables | {"inputs": inputs})
 
 
 def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:

@@ -90,16 +90,20 @@ class SpectralSolver(Solver):
     def gain(self, spectrum: Spectrum) -> Array:
         """Return a factor for each singular value, shaped like `spectrum.eigenvalues`."""
 
+    def rank_of(self, gains: Array) -> Array:
+        """Return the rank to report for each group."""
+        return (gains != 0).sum(axis=1)
+
     def solve(self, groups: Groups) -> Estimate:
         _, patches, voxels = groups.matrices.shape
         shrunk, gains = shrink(groups.patches, self._gain_for(patches, voxels), centre=self.centre)
-        return Estimate(shrunk, (gains != 0).sum(axis=1))
+        return Estimate(shrunk, self.rank_of(gains))
 
     def solve_on_card(self, card: "Card", patches: CardArray, pilot: CardArray | None) -> tuple[CardArray, Array]:
         from lrframe.cuda import shrink_on_card
 
         shrunk, gains = shrink_on_card(card, patches, self._gain_for(*patches.shape[:2]), centre=self.centre)
-        return shrunk, (gains != 0).sum(axis=1)
+        return shrunk, self.rank_of(gains)
 
     def _gain_for(self, patches: int, voxels: int) -> Callable[[Floats], Array]:
         return lambda values: self.gain(Spectrum(values, patches, voxels, self.centre))

@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 
 import lrframe
-from lrframe.engine import Condition, Grid, Progress, Traits, Whitening
+from lrframe.contents import measured_contents
+from lrframe.engine import Grid, Progress, Traits, Whitening
 from lrframe.errors import InputError, LrframeError, suggest
 from lrframe.estimation import Given, find_noise
 from lrframe.grids import check_same_grid
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_image, as_mask
 from lrframe.io.atomic import written_together
-from lrframe.pipeline import Pipeline
+from lrframe.io.contents import check_b_values, stated_contents
+from lrframe.pipeline import Condition, Pipeline, Variant
 from lrframe.pipeline.record import checksums
 from lrframe.plugin import Exploration, Tuner
 from lrframe.registry import Registry, installed
@@ -55,6 +57,7 @@ def tune(
     seed: int = 0,
     journal: str | os.PathLike[str] | None = None,
     sigma: float | ImageLike | None = None,
+    contents: str | None = None,
     noise: str | None = None,
     coils: int | None = None,
     mask: ImageLike | None = None,
@@ -91,8 +94,11 @@ def tune(
         raise InputError(f"trials should be from 1 to {MAX_TRIALS}, the seed at least 0, and the time positive")
     pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline, registry=registry)
     image, rng = as_image(image, axes, voxel_size), np.random.default_rng(seed)
+    check_b_values(image)
     given = Given.combine(pipeline.noise, image, None, model=noise, sigma=sigma, coils=coils)
     image = given.with_modality(image)
+    # The option describes this image, so the tuned pipeline does not hold it.
+    stated = stated_contents(image, (pipeline.replace(contents=contents) if contents else pipeline).contents)
     with Workers(workers) as pool:
         clean = None if reference is None else _clean_volumes(reference, image, pool)
         volumes = Volumes.of(image, given.narrow(None if mask is None else as_mask(mask, image)), pool)
@@ -101,11 +107,13 @@ def tune(
         if not volumes.usable.any():
             raise InputError("the image has no noise to tune on, or no voxel that holds data")
         crops = choose_crops(volumes, found, rng, share=1 if clean is None else 2)
+        holds = stated or measured_contents(volumes, found)
         scene = Whitening(found, volumes.grid, pool).scene(
             volumes.values, volumes.usable, volumes.series_shape, None, None
         )
-        start = _frozen(pipeline, Traits.of(scene, volumes.grid))
-        start = start.replace(noise=given.settings.replace(sigma=pipeline.noise.sigma))
+        variant = pipeline.variant_for(Traits.of(scene, volumes.grid, holds.name))
+        settings = given.settings.replace(sigma=pipeline.noise.sigma)
+        start = pipeline.replace(variants=[variant.replace(when=_kind(variant))], noise=settings, record=None)
         scorer: Objective = Risk(crops, pool, rng)
         if clean is not None:
             scorer = Against(crops, pool, rng, volumes, found, clean, by_ssim=objective == "ssim")
@@ -129,9 +137,11 @@ def tune(
     note = f"Tuned from {len(run.trials)} trials by {objective}" + (
         f". Start: {start.description}" if start.description else ""
     )
-    return Tuning(
-        (run.trials[run.chosen].pipeline or start).replace(description=note), run.trials, run.chosen, objective
-    )
+    (tuned,) = (run.trials[run.chosen].pipeline or start).variants
+    variants = [
+        tuned if one is variant else one for one in pipeline.variants if one is variant or _kind(one) != tuned.when
+    ]
+    return Tuning(start.replace(variants=variants, description=note), run.trials, run.chosen, objective)
 
 
 def _checked_objective(objective: str | None, reference: object) -> str:
@@ -155,17 +165,9 @@ def _clean_volumes(reference: ImageLike, image: Image, pool: Workers) -> Any:
     return Volumes.of(image.with_data(clean.data), None, pool).values
 
 
-def _frozen(pipeline: Pipeline, traits: Traits) -> Pipeline:
-    """Keep the stages that run on this image, and have them run on every image of its kind, whatever its detail."""
-    pipeline.for_image(traits)
-    stages = []
-    for stage in pipeline.stages:
-        if stage.when is None:
-            stages.append(stage)
-        elif (when := stage.when).holds(traits):
-            kind = Condition(dimensions=when.dimensions, min_volumes=when.min_volumes, max_volumes=when.max_volumes)
-            stages.append(stage.replace(when=kind))
-    return pipeline.replace(stages=stages, record=None)
+def _kind(variant: Variant) -> Condition:
+    """The tuned variant runs on every image of its kind, whatever its detail. Other kinds keep their own."""
+    return (variant.when or Condition()).at_any_detail()
 
 
 class _Journal:

@@ -11,6 +11,7 @@ import numpy as np
 from lrframe.engine import Grid, Stage
 from lrframe.errors import InputError, located, suggest
 from lrframe.pipeline import Pipeline
+from lrframe.pipeline.overrides import chosen_stages
 from lrframe.plugin import Similarity
 from lrframe.registry import Registry
 from lrframe.settings import Settings
@@ -82,12 +83,10 @@ class Space:
         return wanted
 
     def _stages(self, key: str, pipeline: Pipeline) -> tuple[list[Stage], list[str]]:
-        path = key.removeprefix("stage.").split(".")
-        if not path[0].isdecimal():
-            return pipeline.stages, path
-        if not 1 <= int(path[0]) <= len(pipeline.stages) or len(path) < 2:
+        stages, path = chosen_stages([pipeline.stages], key)
+        if not path:
             raise InputError(f"name a key of one of the {len(pipeline.stages)} stages, as in stage.1.patch_size")
-        return [pipeline.stages[int(path[0]) - 1]], path[1:]
+        return stages, path
 
     def _dimension(self, key: str, given: tuple[float, float] | list[Any] | None) -> Dimension:
         stages, path = self._stages(key, self._start)
@@ -132,7 +131,7 @@ class Space:
         pipeline = pipeline.override(changes, registry=self._registry)
         if any(key.split(".")[-1] == "step" for key in values):
             return pipeline
-        return pipeline.replace(stages=list(map(self._with_like_overlap, pipeline.stages, self._start.stages)))
+        return pipeline.with_stages(list(map(self._with_like_overlap, pipeline.stages, self._start.stages)))
 
     def _applies(self, key: str, pipeline: Pipeline) -> bool:
         """The plugin that was chosen may not have the parameter."""

@@ -13,6 +13,7 @@ import lrframe
 from lrframe import phantoms
 from lrframe.threads import Workers
 from tests.benchmarks.common import brainweb, heading, joined, ours, row, timed
+from tests.real_series import tensor_measures
 from tests.support import rms
 
 
@@ -22,14 +23,6 @@ def dwidenoise(noisy):
         command = ["dwidenoise", "-quiet", "-nthreads", str(Workers().count), "in.nii", "out.nii"]
         _, seconds = timed(subprocess.run, command, cwd=folder, check=True)
         return lrframe.load(f"{folder}/out.nii").data, seconds
-
-
-def tensor_measures(signals, gradients):
-    """Fit tensors by least squares, and return the fractional anisotropy and the mean diffusivity."""
-    design = np.column_stack([np.ones(len(gradients)), -np.einsum("vi,vj->vij", gradients, gradients).reshape(-1, 9)])
-    tensors = (np.log(np.maximum(signals, 1)) @ np.linalg.pinv(design).T)[:, 1:].reshape(-1, 3, 3)
-    values = np.linalg.eigvalsh(tensors)
-    return np.sqrt(4.5 * values.var(axis=1) / np.sum(values**2, axis=1)), values.mean(axis=1)
 
 
 def diffusion():

@@ -5,12 +5,11 @@ import json
 import numpy as np
 
 from lrframe.arrays import Array
+from lrframe.io.contents import UNWEIGHTED
 from lrframe.io.dicom.frames import Frame
 from lrframe.io.dicom.geometry import LPS_TO_RAS
 from lrframe.io.dicom.stacks import Stack
 from lrframe.io.units import units_named
-
-_UNWEIGHTED = 50.0
 
 
 def sidecars_of(stack: Stack, affine: Array, modality: str) -> tuple[dict[str, bytes], list[str]]:
@@ -26,13 +25,13 @@ def sidecars_of(stack: Stack, affine: Array, modality: str) -> tuple[dict[str, b
     sidecars = {".json": json.dumps(facts, indent=2).encode() + b"\n"}
     if any(frame.b_value for frame in volumes):
         sidecars[".bval"] = _rows([[frame.b_value or 0 for frame in volumes]])
-        if stack.is_placed and all(frame.gradient or (frame.b_value or 0) < _UNWEIGHTED for frame in volumes):
+        if stack.is_placed and all(frame.gradient or (frame.b_value or 0) < UNWEIGHTED for frame in volumes):
             # FSL's gradients are along the voxel axes, as long as those are left-handed, which a stack's are.
             axes = (LPS_TO_RAS @ affine)[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
             sidecars[".bvec"] = _rows(axes.T @ np.transpose([frame.gradient or (0, 0, 0) for frame in volumes]))
         else:
             notes.append("No .bvec is written: the directions are in neither the standard nor the Siemens tags.")
-    elif len(volumes) > 1 and stack.first.is_diffusion:
+    elif len(volumes) > 1 and stack.first.contents == "diffusion":
         notes.append("No .bval or .bvec is written: the b-values are in neither the standard nor the Siemens tags.")
     return sidecars, notes
 

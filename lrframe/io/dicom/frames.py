@@ -13,6 +13,8 @@ from pydicom import Dataset
 
 from lrframe.arrays import Array
 from lrframe.errors import InputError
+from lrframe.image import ContentsName
+from lrframe.io.contents import contents_of_type
 from lrframe.io.dicom.tags import Tags, first_item
 from lrframe.io.dicom.vendors import Vendor
 
@@ -111,7 +113,7 @@ class Frame:
     """In seconds from the trigger or the start of the scan, or 0."""
     seconds: float
     """Between frames, or 0."""
-    is_diffusion: bool
+    contents: ContentsName | None
     b_value: float | None
     gradient: Vector
     is_tile: bool = False
@@ -188,7 +190,7 @@ def _describe(instance: Instance, index: int, tags: Tags, vendor: Vendor) -> Fra
         order=tuple(map(tags.numbers, order)),
         moment=(tags.number("FrameReferenceTime") or tags.number("TriggerTime")) / 1000,
         seconds=(tags.number("FrameTime") or tags.number("RepetitionTime")) / 1000,
-        is_diffusion="DIFFUSION" in types or bool(_DIFFUSION_NAME.search(tags.word("SequenceName"))),
+        contents="diffusion" if _DIFFUSION_NAME.search(tags.word("SequenceName")) else contents_of_type(types),
         b_value=b_value,
         gradient=gradient,
     )

@@ -186,6 +186,7 @@ class _Canvas:
             seconds=stack.seconds,
             misfit=misfit,
             notes=tuple(notes),
+            contents=stack.first.contents,
         )
         of_frame = first_item(first_item(self._header, "PerFrameFunctionalGroupsSequence"), "DerivationImageSequence")
         derivation = Tags(of_frame, self._header).word("DerivationDescription")

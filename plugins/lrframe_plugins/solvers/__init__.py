@@ -7,13 +7,14 @@ from lrframe_plugins.solvers.shrinkage import Nnm, OptimalShrinkage, SchattenP, 
 from lrframe_plugins.solvers.sketches import Cur, Rsvd
 from lrframe_plugins.solvers.slices import SliceSvd, Tsvd
 from lrframe_plugins.solvers.tensor_train import TensorTrain
-from lrframe_plugins.solvers.truncation import Pca, Svd
+from lrframe_plugins.solvers.truncation import DampedSvd, Pca, Svd
 from lrframe_plugins.solvers.tucker import Glram, Hooi, Hosvd
 from lrframe_plugins.solvers.weighted import WeightedSvd
 from lrframe_plugins.solvers.wiener import Wiener
 
 __all__ = [
     "Cur",
+    "DampedSvd",
     "Glram",
     "Hooi",
     "Hosvd",

@@ -9,6 +9,8 @@ from pydantic import Field
 from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
 from lrframe_plugins.solvers.common import strength
 
+_MOST_LEFT = 0.5
+
 
 class Svd(SpectralSolver):
     """Truncated SVD, with a fixed rank or one chosen for each group."""
@@ -36,6 +38,32 @@ class Svd(SpectralSolver):
                 return np.arange(values.shape[1]) < _akaike_rank(spectrum)[:, None]
             case _:
                 return np.broadcast_to(np.arange(values.shape[1]) < self.rank, values.shape)
+
+
+class DampedSvd(SpectralSolver):
+    """Keeps the components above the noise's edge whole, and damps the rest, in which faint changes hide.
+
+    Leaving a share of them keeps that share of a hidden amplitude, but only its square of their variance. That is
+    cheap in a series that varies anyway.
+    """
+
+    name = "damped-svd"
+
+    centre: bool = parameter(False, "Take the mean patch out first, and keep it whole.")
+    strength: float = strength()
+    allowance: float = parameter(
+        0.1, "Variance to leave, over that of the whole components beside the mean.", ge=0, le=1, search=(0.02, 0.3)
+    )
+
+    def gain(self, spectrum: Spectrum) -> Array:
+        values = spectrum.eigenvalues
+        is_whole = values > self.strength * spectrum.noise_edge
+        varying = (values * is_whole)[:, 0 if spectrum.centred else 1 :].sum(axis=1, keepdims=True)
+        rest = (np.maximum(values, 0) * ~is_whole).sum(axis=1, keepdims=True)
+        return np.where(is_whole, 1, np.minimum(np.sqrt(self.allowance * varying / (rest + 1)), _MOST_LEFT))
+
+    def rank_of(self, gains: Array) -> Array:
+        return (gains == 1).sum(axis=1)
 
 
 class Pca(SpectralSolver):

@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 import lrframe
-from lrframe import phantoms
-from lrframe.engine import Condition, run
+from lrframe import Condition, phantoms
+from lrframe.engine import run
 from lrframe.engine.filters import gaussian_taps, sampled_filter
 from lrframe.metrics import psnr
 from lrframe.validation import scanners

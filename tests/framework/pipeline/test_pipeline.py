@@ -6,12 +6,14 @@ import pytest
 
 import lrframe
 from lrframe import Pipeline
+from lrframe.engine import Traits
 from lrframe.pipeline.overrides import parse_assignments
 from lrframe.plugin import SpectralSolver
 from tests.support import SIGMA, blocks, one_stage, rms
 
 SAMPLE = Path(__file__).with_name("version-1.toml")
 STAGE = '[[stage]]\nsimilarity = "knn"\nsolver = "svd"\n'
+VARIANT = "[[variant]]\n" + STAGE.replace("stage", "variant.stage")
 
 
 def load_text(tmp_path, text, encoding="utf-8"):
@@ -29,7 +31,11 @@ def contains(whole, part):
 
 
 def test_a_version_1_file_opens_whole_and_runs():
-    assert contains(Pipeline.load(SAMPLE).to_document(), tomllib.loads(SAMPLE.read_text()))
+    document, written = Pipeline.load(SAMPLE).to_document(), tomllib.loads(SAMPLE.read_text())
+    del written["version"]
+    stages = written.pop("stage")
+    written["variant"] = [{"when": stages[0].pop("when"), "stage": stages}, {"stage": stages[1:]}]
+    assert contains(document, written)
     clean, noisy = blocks()
     assert rms(lrframe.denoise(noisy, pipeline=SAMPLE).data - clean) < 0.35 * SIGMA
 
@@ -66,7 +72,14 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (STAGE + "patch_size = 3\nstep = 4", "gaps"),
         (STAGE + "when = { dimension = 2 }", "when: .*did you mean 'dimensions'"),
         ('[noise]\nmodel = "Rician"\n' + STAGE, "noise: .*did you mean 'rician'"),
-        ("version = 2\n" + STAGE, "newer lrframe"),
+        ("version = 3\n" + STAGE, "newer lrframe"),
+        ("version = 2\n" + STAGE + "when = { dimensions = 2 }", "stage 1: .*belongs to a"),
+        (VARIANT + STAGE, "either"),
+        (VARIANT + VARIANT + "stepp = 2", "variant 2: stage 1: .*did you mean 'step'"),
+        ("[[variant]]", r"variant 1: .*\[\[variant.stage\]\]"),
+        (VARIANT.replace("]]", ']]\nwhen = { contents = "fmir" }', 1), "when: .*did you mean 'fmri'"),
+        (STAGE + 'name = "solver"', "is not a key of a stage"),
+        (2 * (STAGE + 'name = "a"\n'), "two stages are named 'a'"),
         ("[[stage]\n", "not valid TOML.*line 1"),
         ("", r"\[\[stage\]\]"),
         ("#" * 2**21, "too large"),
@@ -79,7 +92,8 @@ def test_mistakes_are_named_with_their_place(tmp_path, text, complaint):
 
 
 def overridden(*assignments):
-    return Pipeline.load(SAMPLE).override(parse_assignments(assignments))
+    volume = Traits("image", 3, 1, 1, 1, 0)
+    return Pipeline.load(SAMPLE).for_image(volume).override(parse_assignments(assignments))
 
 
 def test_set_reaches_every_kind_of_key():

@@ -1,0 +1,64 @@
+"""Tell what a series holds from its values, where no file says."""
+
+import numpy as np
+
+from lrframe.anatomy import body_threshold
+from lrframe.arrays import Array
+from lrframe.image import Contents
+from lrframe.noise import Noise
+from lrframe.noise.maps import values_at
+from lrframe.volumes import Volumes
+
+_SAMPLED_VOXELS = 2000
+_FEWEST_VOLUMES, _FEWEST_VOXELS = 6, 8
+# Over the noise's variance, with room for an error in its level.
+_LEAST_EXCESS = 1.0
+# Of the signal. Breathing, pulse and small movements stay under it, and diffusion weighting is well over.
+_MOST_PHYSIOLOGY = 0.05
+# Nine in ten go the same way.
+_STEADY_TURNS = 0.8
+
+
+def measured_contents(volumes: Volumes, noise: Noise) -> Contents:
+    """Judge stabilised volumes by the median step from one to the next, which odd volumes and drift do not move."""
+    series = _in_body(volumes, noise)
+    if len(series) < _FEWEST_VOLUMES or series.shape[1] < _FEWEST_VOXELS:
+        return Contents("contrasts", "no file says what it holds, and it is too small to tell")
+    if _alternates(series.mean(axis=1)):
+        return Contents("asl", "no file says what it holds, and its volumes are brighter and darker by turns")
+    excess = np.median(_unlike_variances(series[:-1], series[1:])) - 1
+    if excess > max(_LEAST_EXCESS, _MOST_PHYSIOLOGY**2 * np.median(np.square(series).mean(axis=1))):
+        return Contents("contrasts", "no file says what it holds, and most volumes are unlike the one before")
+    return Contents("fmri", "no file says what it holds, and most volumes are like the one before")
+
+
+def _in_body(volumes: Volumes, noise: Noise) -> Array:
+    """Return (volumes, voxels) in units of the noise, along the longest axis: time, where there are echoes too."""
+    shape, longest = volumes.values.shape[1:], int(np.argmax(volumes.series_shape))
+    places = tuple(np.random.default_rng(0).integers(shape, size=(_SAMPLED_VOXELS, len(shape))).T)
+    line = tuple(slice(None) if axis == longest else 0 for axis in range(len(volumes.series_shape)))
+    series, usable = (
+        one[:, *places].reshape(*volumes.series_shape, -1)[line] for one in (volumes.values, volumes.usable)
+    )
+    # A blank volume would leave no voxel that is usable in all of them.
+    is_live = usable.sum(axis=1) >= usable.sum(axis=1).max() / 2
+    kept = usable[is_live].all(axis=0)
+    series = series[is_live][:, kept].astype(float)
+    if noise.relative_level is not None:
+        series /= values_at(noise.relative_level, places)[kept]
+    means = np.median(series, axis=0)
+    return series[:, means > body_threshold(means)]
+
+
+def _unlike_variances(before: Array, after: Array) -> Array:
+    """Return the variance about the line through each pair of volumes, so that gain and offset do not count."""
+    pairs = np.stack([before, after], axis=1)
+    pairs -= pairs.mean(axis=2, keepdims=True)
+    return np.linalg.eigvalsh(pairs @ pairs.mT / pairs.shape[2])[:, 0]
+
+
+def _alternates(means: Array) -> bool:
+    """Tell whether the brightness zigzags throughout, and by as little as labelled blood changes it."""
+    turns = np.diff(means, 2) * (-1) ** np.arange(len(means) - 2)
+    is_steady = abs(np.sign(turns).mean()) > _STEADY_TURNS
+    return bool(is_steady and np.median(np.abs(turns)) / 2 < _MOST_PHYSIOLOGY * abs(np.median(means)))

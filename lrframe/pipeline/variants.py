@@ -1,0 +1,67 @@
+"""The variants of a pipeline, and the conditions that choose one for an image."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import Field, InstanceOf, field_validator
+
+from lrframe.engine import Stage, Traits
+from lrframe.image import ContentsName
+from lrframe.pipeline.files import MAX_TABLES
+from lrframe.settings import Settings, parameter
+
+_DETAIL_KEYS = ("min_detail", "max_detail", "min_body_detail", "max_body_detail")
+
+
+class Condition(Settings):
+    """The images on which a variant runs."""
+
+    contents: list[ContentsName] | None = parameter(None, "What the values may be, as --contents has it.")
+    dimensions: Literal[2, 3] | None = parameter(None, "Spatial axes longer than one voxel.")
+    min_volumes: int = parameter(1, "Least volumes in the series. A complex volume counts as two.", ge=1)
+    max_volumes: int | None = parameter(None, "Most volumes in the series.", ge=1)
+    min_detail: float = parameter(0.0, "Least detail: the variance in small blocks, over the noise's, less 1.", ge=0)
+    max_detail: float | None = parameter(None, "Run only where the detail is under this.", gt=0)
+    min_body_detail: float = parameter(0.0, "Least detail inside the body, which air and masks do not change.", ge=0)
+    max_body_detail: float | None = parameter(None, "Run only where the body's detail is under this.", gt=0)
+    min_change: float = parameter(0.0, "Least change: the variance along the series, over the noise's, less 1.", ge=0)
+    max_change: float | None = parameter(None, "Run only where the change is under this.", gt=0)
+
+    @field_validator("contents", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    def holds(self, image: Traits) -> bool:
+        return (
+            (self.contents is None or image.contents in self.contents)
+            and self.dimensions in (None, image.dimensions)
+            and self.min_volumes <= image.volumes <= (self.max_volumes or math.inf)
+            and self.min_detail <= image.detail < (self.max_detail or math.inf)
+            and self.min_body_detail <= image.body_detail < (self.max_body_detail or math.inf)
+            and self.min_change <= image.change < (self.max_change or math.inf)
+        )
+
+    def at_any_detail(self) -> Self:
+        return type(self)(**{key: value for key, value in self if key not in _DETAIL_KEYS})
+
+
+class Variant(Settings):
+    """The stages for one kind of image, as [[variant.stage]] tables. The first variant that fits an image runs."""
+
+    description: str | None = parameter(None, "What it does. The message and the record quote it.")
+    when: InstanceOf[Condition] | None = parameter(None, "Run only on some images, as in { dimensions = 2 }.")
+    stages: list[InstanceOf[Stage]] = Field(description="In Python. Each has the result before it as its pilot.")
+
+    @field_validator("stages")
+    @classmethod
+    def _some_stages(cls, stages: list[Stage]) -> list[Stage]:
+        if not 1 <= len(stages) <= MAX_TABLES:
+            raise ValueError(f"a pipeline has from 1 to {MAX_TABLES} stages")
+        names = [stage.name for stage in stages if stage.name]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two stages are named '{twice[0]}'")
+        return stages
+
+    def fits(self, image: Traits) -> bool:
+        return self.when is None or self.when.holds(image)

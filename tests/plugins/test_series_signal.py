@@ -1,0 +1,88 @@
+"""Series keep their signal: fMRI responses, perfusion and diffusion measures."""
+
+import json
+
+import numpy as np
+import pytest
+
+import lrframe
+from lrframe import phantoms
+from tests import real_series
+from tests.real_series import amplitudes_kept, bare, dwidenoise, perfusion, temporal_snr_gain
+from tests.support import rms
+
+HEAD = phantoms.head((28, 28, 12))
+
+
+def ours(image, **options):
+    return lrframe.denoise(image, **options).data
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [("fmri_siemens", np.s_[:]), ("fmri_cord", np.s_[:]), ("asl_pcasl", np.s_[..., 1::2])],
+)
+def test_responses_keep_as_much_as_under_dwidenoise(name, part):
+    image = bare(name, part)
+    mine, theirs = ours(image), dwidenoise(image)
+    assert temporal_snr_gain(image.data, mine) >= temporal_snr_gain(image.data, theirs)
+    kept, peer = amplitudes_kept(ours, image, mine), amplitudes_kept(dwidenoise, image, theirs)
+    np.testing.assert_array_less(np.subtract(peer, 0.02), kept)
+
+
+@pytest.mark.parametrize("quarter", range(4))
+def test_a_perfusion_map_comes_closer_to_the_other_quarters(quarter):
+    distance, contrast = real_series.perfusion_figures(ours, bare("asl_pcasl"), quarter)
+    assert distance < 1
+    assert contrast > 0.9
+
+
+def noisy_asl(heights):
+    """Return pairs whose difference is far under the noise, and grey matter."""
+    grey = np.median(HEAD[HEAD > 20]) > HEAD
+    flow = np.where(grey, 9, 3)[..., None] * np.ravel(np.outer(heights, [-0.5, 0.5]))
+    return phantoms.with_noise((800 + HEAD[..., None] + flow).astype(np.float32), 20), grey
+
+
+@pytest.mark.parametrize("phase", [1, np.exp(0.7j)])
+def test_faint_perfusion_keeps_its_contrast(phase):
+    noisy, grey = noisy_asl(np.ones(15))
+    result = np.abs(ours(noisy * phase, contents="asl", sigma=20, pipeline="fast"))
+    before, after = (perfusion(one)[grey].mean() - perfusion(one)[~grey].mean() for one in (noisy, result))
+    assert after == pytest.approx(before, rel=0.1)
+    assert result.std(axis=3).mean() < 0.7 * 20
+
+
+def test_each_delay_keeps_its_map_and_m0_is_not_mixed_in(tmp_path):
+    noisy, grey = noisy_asl([2, 0.5] * 8)
+    path, context, results = tmp_path / "sub-1_asl.nii", tmp_path / "sub-1_aslcontext.tsv", []
+    context.write_text("volume_type\r\nm0scan\r\n" + "label\r\ncontrol\r\n" * 16 + "cbf\r\n")
+    for m0 in (10 * HEAD + 5, 3 * HEAD[::-1] + 9):
+        series = np.concatenate([m0[..., None], noisy, perfusion(noisy)[..., None]], axis=3)
+        lrframe.save(lrframe.Image(series), path, overwrite=True)
+        path.with_suffix(".json").write_text(json.dumps({"PostLabelingDelay": [0, *[1, 1, 2, 2] * 8, 0]}))
+        results.append(ours(path, pipeline="fast"))
+        np.testing.assert_array_equal(results[-1][..., [0, -1]], series[..., [0, -1]])
+    np.testing.assert_allclose(results[0][..., 1:], results[1][..., 1:], atol=1e-3)
+    for delay in (0, 1):
+        maps = [perfusion(one[..., np.arange(32) // 2 % 2 == delay]) for one in (noisy, results[0][..., 1:-1])]
+        assert rms(maps[1] - maps[0]) < 0.1 * rms(maps[0][grey] - maps[0][grey].mean())
+    context.write_text("volume_type\nlabel\ncontrol\n")
+    with pytest.raises(lrframe.InputError, match=r"lists 2 volumes.* has 34"):
+        ours(path)
+
+
+def test_a_bright_m0_is_found_with_no_list():
+    series = np.concatenate([10 * HEAD[..., None] + 5000, noisy_asl(np.ones(8))[0]], axis=3)
+    result = ours(series, contents="asl", pipeline="fast")
+    np.testing.assert_array_equal(result[..., 0], series[..., 0])
+    assert rms(perfusion(result[..., 1:] - series[..., 1:])) < 0.1 * rms(perfusion(series[..., 1:]))
+
+
+@pytest.mark.parametrize(("pipeline", "volumes"), [("fast", 10), ("default", 10), ("default", 20), ("fast", 20)])
+def test_one_more_volume_makes_no_step_in_quality(pipeline, volumes):
+    errors = []
+    for count in (volumes, volumes + 1):
+        clean = phantoms.diffusion(phantoms.head((36, 36, 24)), count)[0]
+        errors.append(rms(ours(phantoms.with_noise(clean, 5), pipeline=pipeline) - clean))
+    assert errors[1] == pytest.approx(errors[0], rel=0.08)
