@@ -31,7 +31,7 @@ class Patches:
 
     def of(self, values: Array) -> Array:
         """Return (patches, voxels) from an array whose spatial axes are last."""
-        windows = sliding_window_view(values, self.shape, tuple(range(-len(self.shape), 0)))
+        windows = sliding_window_view(values, (1,) * (values.ndim - len(self.shape)) + self.shape)
         return windows[tuple(self.corners)].reshape(-1, math.prod(self.shape))
 
     def only(self, kept: Mask) -> Self:

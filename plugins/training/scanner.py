@@ -60,9 +60,9 @@ class Scanner:
         if self._chance(0.25):
             values = np.minimum(values, np.quantile(values[:, ::4, ::4], rng.uniform(0.94, 0.99)))
         usable[:, 0] = usable[:, :, 0] = False
-        parts = values, usable, scan.sigma, scan.unit_noise, scan.is_body
-        steps = tuple(rng.integers(-4, 4, 2))
-        return scan._replace(**dict(zip(scan._fields, (np.roll(part, steps, (1, 2)) for part in parts), strict=False)))
+        steps, parts = tuple(rng.integers(-4, 4, 2)), (values, usable, scan.sigma, scan.unit_noise, scan.is_body)
+        values, usable, sigma, noise, is_body = (np.roll(part, steps, (1, 2)) for part in parts)
+        return scan._replace(values=values, usable=usable, sigma=sigma, unit_noise=noise, is_body=is_body)
 
     def _chance(self, probability: float) -> bool:
         return self._rng.random() < probability

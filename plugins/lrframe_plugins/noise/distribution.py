@@ -78,7 +78,7 @@ def _is_signed(observation: Observation) -> bool:
     size = observation.volumes.size
     sample = np.unravel_index(np.arange(0, size, size // 50_000 | 1), observation.volumes.shape)
     values = observation.volumes[sample][observation.usable[sample]]
-    return np.count_nonzero(values < 0) >= _MOST_NEGATIVES * len(values)
+    return bool(np.count_nonzero(values < 0) >= _MOST_NEGATIVES * len(values))
 
 
 def count_gain(patches: Array) -> float | None:

@@ -16,7 +16,7 @@ def sample_patches(volumes: Array, usable: Mask, count: int) -> Array:
     """Return up to `count` patches that are wholly usable and not constant. They shrink until enough fit."""
     best, axes = np.zeros((0, 2), np.float32), tuple(range(1, volumes.ndim))
     for shape in _shapes(volumes.shape[1:]):
-        values, inside = (sliding_window_view(array, shape, axes) for array in (volumes, usable))
+        values, inside = (sliding_window_view(one, (1, *shape)).squeeze(volumes.ndim) for one in (volumes, usable))
         corners = values.shape[: volumes.ndim]
         total = math.prod(corners)
         chosen = np.random.default_rng(0).choice(
