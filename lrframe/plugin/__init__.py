@@ -1,5 +1,6 @@
 """All that a plugin author needs, beside `lrframe.linalg` and `lrframe.noise`."""
 
+from lrframe.anatomy import body_threshold
 from lrframe.arrays import Array, CardArray, Floats, Indices, Mask, Shape
 from lrframe.errors import InputError
 from lrframe.plugin.base import Plugin
@@ -30,6 +31,7 @@ __all__ = [
     "SpectralSolver",
     "Spectrum",
     "Tuner",
+    "body_threshold",
     "box_offsets",
     "hookimpl",
     "parameter",

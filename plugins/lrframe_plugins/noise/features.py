@@ -70,6 +70,12 @@ def equal_neighbours(blocks: Blocks) -> Array:
     return blocks.features[..., ENERGIES + 8]
 
 
+def darkest_quarter(values: Array) -> Array:
+    """Return the least of the means over each block's four quarters."""
+    halves = np.repeat(np.eye(2, dtype=np.float32), SIDE // 2, axis=0) * 2 / SIDE
+    return (values.mean(axis=1).reshape(-1, SIDE**2) @ np.kron(halves, halves)).min(axis=1)
+
+
 def squared_coefficients(values: Array, depth: int) -> Array:
     """Return the squared cosine coefficients of blocks, as (blocks, depth, SIDE²)."""
     within = (values.reshape(-1, SIDE**2) @ _basis()).reshape(-1, depth, SIDE**2)

@@ -13,7 +13,7 @@ from lrframe_plugins.noise.features import DEPTH, SIDE
 
 # In a picture, and in a volume.
 _VOXELS_PER_BLOCK = 100, 500
-_MOST_PER_LAYER, _FEWEST_LAYERS = 8000, 4
+_MOST_PER_LAYER, _FEWEST_LAYERS, _MOST_OVERLAP = 8000, 4, 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Lattice:
         wanted = max(fewest, slices * rows * columns / _VOXELS_PER_BLOCK[slices > 1])
         abreast = rows * columns / SIDE**2
         layers = min(max(wanted / abreast, _FEWEST_LAYERS), math.ceil(slices / depth))
-        density = min(math.sqrt(min(wanted / layers, _MOST_PER_LAYER) / abreast), 2)
+        # A small volume has its blocks overlap, so that the answer does not hang on where they fall.
+        layers = max(layers, min(wanted / abreast / 4, (slices - depth) / max(depth / 2, 1) + 1))
+        density = min(math.sqrt(min(wanted / layers, _MOST_PER_LAYER) / abreast), _MOST_OVERLAP)
         counts = [layers, *(max((length - SIDE) / SIDE * density, length > SIDE) + 1 for length in (rows, columns))]
         starts = [
             spans[axis][0] + _spread(lengths[axis] - side, round(count))

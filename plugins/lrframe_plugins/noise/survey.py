@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lrframe.plugin import Array, Mask
+from lrframe.plugin import Array, Mask, body_threshold
 from lrframe_plugins.noise.distribution import Distribution
-from lrframe_plugins.noise.features import SIDE, Blocks, describe, equal_neighbours
+from lrframe_plugins.noise.features import SIDE, Blocks, darkest_quarter, describe, equal_neighbours
 from lrframe_plugins.noise.lattice import Lattice
-from lrframe_plugins.noise.network import Network, Reading, bell, shipped_weights
+from lrframe_plugins.noise.network import Network, bell, shipped_weights
+from lrframe_plugins.noise.patches import sample_patches
 
-_BLOCKS_AT_ONCE = 1000
+_BLOCKS_AT_ONCE, _BODY_PATCHES = 1000, 1000
+# Of the body's own reading, over one that air may have swayed.
+_BODY_FIRST = 3
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
 _LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.05, 0.07
 # In blocks: across layers, and within them.
@@ -28,13 +31,13 @@ class Survey:
     log_sigma: Array
     weight: Array
     """The inverse of the expected squared error. 0 for a block that holds no data."""
+    log_spectrum: Array
+    log_profile: Array
+    layer_weight: Array
     mean: Array
     """Of the block's values, as the network saw them."""
     plateau: Array
     """The share of the block's pixels that repeat the one before."""
-    log_spectrum: Array
-    log_profile: Array
-    layer_weight: Array
 
     @classmethod
     def of(
@@ -43,14 +46,21 @@ class Survey:
         """`run` is like `map`, and may use threads."""
         network = Network(shipped_weights(), overlap=tuple(max(1 / stride, 1) for stride in lattice.strides[1:]))
 
+        patches = sample_patches(volume[None], usable[None], _BODY_PATCHES)
+        threshold = body_threshold(patches.mean(axis=tuple(range(1, patches.ndim)), dtype=float))
+
         def read(layers: slice) -> list[Array]:
             is_usable = np.asarray(lattice.cut(usable, layers).all(axis=(3, 4, 5)))
-            values = distribution.stabilised(lattice.cut(volume, layers)[is_usable])
-            blocks = describe(values, is_usable, is_log_speckle=distribution.is_speckle)
-            # An empty layer is read as if it were full of zeros, and then gets no weight.
-            is_read = blocks.is_valid.any(axis=(1, 2), keepdims=True)
-            reading = network.read(blocks._replace(is_valid=blocks.is_valid | ~is_read))
-            return _weighed(blocks, reading)
+            values = lattice.cut(volume, layers)[is_usable]
+            blocks = describe(distribution.stabilised(values), is_usable, is_log_speckle=distribution.is_speckle)
+            is_body = blocks.is_valid.copy()
+            is_body[is_usable] &= darkest_quarter(values) > threshold
+            whole = _weighed(network, blocks)
+            if np.array_equal(is_body, blocks.is_valid):
+                return [*whole, blocks.mean, equal_neighbours(blocks)]
+            # Air can be far quieter than the body, or masked away. So the body is read again without it.
+            body = _weighed(network, blocks._replace(is_valid=is_body))
+            return [*_joined(whole, body), blocks.mean, equal_neighbours(blocks)]
 
         layers, rows, columns = lattice.shape
         step = math.ceil(_BLOCKS_AT_ONCE / (rows * columns))
@@ -101,11 +111,32 @@ class Survey:
         return self.lattice.in_image_axes(spectrum / spectrum.mean()) if np.ptp(spectrum) else None
 
 
-def _weighed(blocks: Blocks, reading: Reading) -> list[Array]:
+class _Weighed(NamedTuple):
+    log_sigma: Array
+    weight: Array
+    log_spectrum: Array
+    log_profile: Array
+    layer_weight: Array
+
+
+def _weighed(network: Network, blocks: Blocks) -> _Weighed:
+    # An empty layer is read as if all its blocks were valid, and then gets no weight.
+    reading = network.read(blocks._replace(is_valid=blocks.is_valid | ~blocks.is_valid.any(axis=(1, 2), keepdims=True)))
     weight = blocks.is_valid / (np.exp(reading.log_error, dtype=float) + _LEAST_ERROR) ** 2
     layer_weight = blocks.is_valid.sum(axis=(1, 2)) / (np.exp(reading.log_spectrum_error) + _LEAST_ERROR) ** 2
-    per_layer = [reading.log_spectrum, reading.log_profile, layer_weight]
-    return [reading.log_sigma, weight, blocks.mean, equal_neighbours(blocks), *per_layer]
+    return _Weighed(reading.log_sigma, weight, reading.log_spectrum, reading.log_profile, layer_weight)
+
+
+def _joined(whole: _Weighed, body: _Weighed) -> _Weighed:
+    share = _BODY_FIRST * body.weight / (_BODY_FIRST * body.weight + whole.weight + 1e-12)
+    layer_share = (body.layer_weight / (body.layer_weight + whole.layer_weight + 1e-12))[:, None]
+    return _Weighed(
+        whole.log_sigma + share * (body.log_sigma - whole.log_sigma),
+        whole.weight + share * (body.weight - whole.weight),
+        whole.log_spectrum + layer_share * (body.log_spectrum - whole.log_spectrum),
+        whole.log_profile + layer_share * (body.log_profile - whole.log_profile),
+        whole.layer_weight + body.layer_weight,
+    )
 
 
 def share_beyond_error(variance: float, error: float) -> float:
