@@ -15,8 +15,8 @@ from lrframe_plugins.noise.network import Network, bell, shipped_weights
 from lrframe_plugins.noise.patches import sample_patches
 
 _BLOCKS_AT_ONCE, _BODY_PATCHES = 1000, 1000
-# Of the body's own reading, over one that air may have swayed.
-_BODY_FIRST = 3
+# The network reads low where it is unsure. Beyond a small error, this share of its error is added back.
+_SMALL_ERROR, _GIVEN_BACK, _MOST_GIVEN_BACK = 0.04, 0.8, 0.45
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
 _LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.05, 0.07
 # In blocks: across layers, and within them.
@@ -122,13 +122,15 @@ class _Weighed(NamedTuple):
 def _weighed(network: Network, blocks: Blocks) -> _Weighed:
     # An empty layer is read as if all its blocks were valid, and then gets no weight.
     reading = network.read(blocks._replace(is_valid=blocks.is_valid | ~blocks.is_valid.any(axis=(1, 2), keepdims=True)))
-    weight = blocks.is_valid / (np.exp(reading.log_error, dtype=float) + _LEAST_ERROR) ** 2
+    error = np.exp(reading.log_error, dtype=float)
+    log_sigma = reading.log_sigma + np.clip(_GIVEN_BACK * (error - _SMALL_ERROR), 0, _MOST_GIVEN_BACK)
+    weight = blocks.is_valid / (error + _LEAST_ERROR) ** 2
     layer_weight = blocks.is_valid.sum(axis=(1, 2)) / (np.exp(reading.log_spectrum_error) + _LEAST_ERROR) ** 2
-    return _Weighed(reading.log_sigma, weight, reading.log_spectrum, reading.log_profile, layer_weight)
+    return _Weighed(log_sigma, weight, reading.log_spectrum, reading.log_profile, layer_weight)
 
 
 def _joined(whole: _Weighed, body: _Weighed) -> _Weighed:
-    share = _BODY_FIRST * body.weight / (_BODY_FIRST * body.weight + whole.weight + 1e-12)
+    share = body.weight / (body.weight + whole.weight + 1e-12)
     layer_share = (body.layer_weight / (body.layer_weight + whole.layer_weight + 1e-12))[:, None]
     return _Weighed(
         whole.log_sigma + share * (body.log_sigma - whole.log_sigma),
