@@ -12,9 +12,9 @@ from lrframe.volumes import Volumes
 _SAMPLED_VOXELS = 2000
 _FEWEST_VOLUMES, _FEWEST_VOXELS = 6, 8
 # Over the noise's variance, with room for an error in its level.
-_LEAST_EXCESS = 1.0
-# Of the signal. Breathing, pulse and small movements stay under it, and diffusion weighting is well over.
-_MOST_PHYSIOLOGY = 0.05
+_LEAST_EXCESS = 0.35
+# Of the signal. Breathing, pulse and small movements stay under it, even in the spinal cord.
+_MOST_PHYSIOLOGY = 0.1
 # Nine in ten go the same way.
 _STEADY_TURNS = 0.8
 
@@ -27,7 +27,7 @@ def measured_contents(volumes: Volumes, noise: Noise) -> Contents:
     if _alternates(series.mean(axis=1)):
         return Contents("asl", "no file says what it holds, and its volumes are brighter and darker by turns")
     excess = np.median(_unlike_variances(series[:-1], series[1:])) - 1
-    if excess > max(_LEAST_EXCESS, _MOST_PHYSIOLOGY**2 * np.median(np.square(series).mean(axis=1))):
+    if excess > _LEAST_EXCESS + _MOST_PHYSIOLOGY**2 * np.median(np.square(series).mean(axis=1)):
         return Contents("contrasts", "no file says what it holds, and most volumes are unlike the one before")
     return Contents("fmri", "no file says what it holds, and most volumes are like the one before")
 

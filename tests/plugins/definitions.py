@@ -56,6 +56,16 @@ def svd(s, plugin, patches, short, long):
     return s * (np.arange(len(s)) < rules.get(plugin.rank, lambda: plugin.rank)())
 
 
+def damped_svd(group, plugin):
+    def rule(s):
+        whole = s**2 > plugin.strength * edge(*matrix.shape)
+        share = np.sqrt(plugin.allowance * np.sum(s[whole][1:] ** 2) / (np.sum(s[~whole] ** 2) + 1))
+        return s * np.where(whole, 1, min(share, 0.5))
+
+    matrix = group.reshape(len(group), -1)
+    return with_values(matrix, rule).reshape(group.shape)
+
+
 @spectral
 def pca(s, plugin, patches, short, long):
     return s * (s / np.sqrt(patches) > plugin.threshold)

@@ -68,7 +68,7 @@ def test_frames_of_unequal_noise():
 @pytest.mark.parametrize("pipeline", ["best", one_stage(OptimalShrinkage(), Knn(), series="joint", patch_size=2)])
 def test_matched_windows_in_a_cine(pipeline):
     clean = low_rank_series((48, 48), 16)
-    result = lrframe.denoise(phantoms.with_noise(clean, 5), axes="xyt", pipeline=pipeline)
+    result = lrframe.denoise(phantoms.with_noise(clean, 5), axes="xyt", contents="dynamic", pipeline=pipeline)
     assert rms(result.data - clean) < 0.5 * 5
 
 

@@ -136,7 +136,7 @@ def test_the_command_writes_a_pipeline_a_table_and_a_plot(command, tmp_path):
     ("options", "complaint"),
     [
         (["--search", "patchsize"], "did you mean 'patch_size'"),
-        (["--search", "stage.7.step"], "one of the 3 stages"),
+        (["--search", "stage.7.step"], "numbered from 1 to 3"),
         (["--search", "mix"], "no declared range"),
         (["--search", "mix=2:1"], "LOW:HIGH"),
         (["--search", "solver=svd,wnmm"], "did you mean 'wnnm'"),
