@@ -15,6 +15,8 @@ _FEWEST_VOLUMES, _FEWEST_VOXELS = 6, 8
 _LEAST_EXCESS = 0.35
 # Of the signal. Breathing, pulse and small movements stay under it, even in the spinal cord.
 _MOST_PHYSIOLOGY = 0.1
+# Between the quartiles of the volumes' noise levels. A steady run has one level.
+_UNEQUAL_FRAMES = 1.5
 # Nine in ten go the same way.
 _STEADY_TURNS = 0.8
 
@@ -24,6 +26,10 @@ def measured_contents(volumes: Volumes, noise: Noise) -> Contents:
     series = _in_body(volumes, noise)
     if len(series) < _FEWEST_VOLUMES or series.shape[1] < _FEWEST_VOXELS:
         return Contents("contrasts", "no file says what it holds, and it is too small to tell")
+    if noise.covariance is not None:
+        low, high = np.sqrt(np.quantile(np.diag(noise.covariance), [0.25, 0.75]))
+        if high > _UNEQUAL_FRAMES * low:
+            return Contents("dynamic", "no file says what it holds, and its frames differ widely in noise")
     if _alternates(series.mean(axis=1)):
         return Contents("asl", "no file says what it holds, and its volumes are brighter and darker by turns")
     excess = np.median(_unlike_variances(series[:-1], series[1:])) - 1

@@ -124,8 +124,11 @@ def tensor_errors(original, denoised, gradients):
 
 
 def residual_figures(before, after, sigma):
-    """Return each volume's change over the noise, and its residual's correlation with the result's fine detail."""
-    brain = brain_of(before)
-    residual, detail = (before - after)[brain], (after - ndimage.gaussian_filter(after, (1.5, 1.5, 0, 0)))[brain]
+    """Return each volume's change over the noise, and its residual's correlation with the anatomy.
+
+    The anatomy is the fine detail of the mean weighted image, which holds little noise.
+    """
+    brain, mean = brain_of(before), after[..., 1:].mean(axis=3)
+    residual, detail = (before - after)[brain], (mean - ndimage.gaussian_filter(mean, (1.5, 1.5, 0)))[brain]
     change = np.sqrt(np.mean(np.square(residual / sigma[brain][:, None]), axis=0))
-    return change, np.array([np.corrcoef(*pair)[0, 1] for pair in zip(residual.T, detail.T, strict=True)])
+    return change, np.array([np.corrcoef(volume, detail)[0, 1] for volume in residual.T])

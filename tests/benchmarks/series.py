@@ -1,8 +1,5 @@
 """Series beside MRtrix's dwidenoise (Debian's mrtrix3), DIPY's mppca and patch-denoise."""
 
-import subprocess
-import tempfile
-
 import numpy as np
 from dipy.denoise.localpca import mppca
 from patch_denoise.denoise import mp_pca
@@ -12,17 +9,14 @@ from threadpoolctl import threadpool_limits
 import lrframe
 from lrframe import phantoms
 from lrframe.threads import Workers
+from tests import real_series
 from tests.benchmarks.common import brainweb, heading, joined, ours, row, timed
 from tests.real_series import tensor_measures
 from tests.support import rms
 
 
 def dwidenoise(noisy):
-    with tempfile.TemporaryDirectory() as folder:
-        lrframe.save(lrframe.Image(noisy), f"{folder}/in.nii")
-        command = ["dwidenoise", "-quiet", "-nthreads", str(Workers().count), "in.nii", "out.nii"]
-        _, seconds = timed(subprocess.run, command, cwd=folder, check=True)
-        return lrframe.load(f"{folder}/out.nii").data, seconds
+    return timed(real_series.dwidenoise, lrframe.Image(noisy), Workers().count)
 
 
 def diffusion():
@@ -68,4 +62,57 @@ def fmri():
         row(f"{anatomy.mean() / sigma:.0f}", *shares, errors, f"{peer_seconds / seconds:.1f}x")
 
 
-SECTIONS = {"diffusion": diffusion, "fmri": fmri}
+def preset(name, **options):
+    return lambda image: lrframe.denoise(image, pipeline=name, **options).data
+
+
+def real_fmri():
+    methods = {"dwidenoise": real_series.dwidenoise, "`fast`": preset("fast"), "`default`": preset("default")}
+    heading("series", "method", "amplitude kept at 0.5 / 1 / 2%", "gain in temporal SNR", "false positives")
+    for name, image in real_series.resting_series().items():
+        row(name, "none", "1", "1", f"{real_series.false_positives(image.data, image.data):.2%}")
+        for method, denoise in methods.items():
+            plain = denoise(image)
+            kept = joined(real_series.amplitudes_kept(denoise, image, plain), ".2f")
+            gain, share = (
+                real_series.temporal_snr_gain(image.data, plain),
+                real_series.false_positives(image.data, plain),
+            )
+            row(name, method, kept, f"{gain:.2f}", f"{share:.2%}")
+
+
+def real_asl():
+    image = real_series.bare("asl_pcasl")
+    heading("method", "distance, for each quarter", "contrast")
+    for method, denoise in {"dwidenoise": real_series.dwidenoise, "`default`": preset("default")}.items():
+        figures = [real_series.perfusion_figures(denoise, image, quarter) for quarter in range(4)]
+        row(method, *(joined(column, ".2f") for column in zip(*figures, strict=True)))
+
+
+def real_diffusion():
+    image, gradients = real_series.diffusion_scan()
+    methods = {"none": lambda noisy: noisy.data, "dwidenoise": real_series.dwidenoise}
+    methods |= {f"`{name}`": preset(name, contents="diffusion") for name in ("fast", "default", "best")}
+    scans = [real_series.with_rician_noise(image, sigma) for sigma in (8, 12, 20)]
+    heading("method", "FA error at sigma 8 / 12 / 20", "MD error, µm²/ms")
+    for method, denoise in methods.items():
+        errors = [real_series.tensor_errors(image.data, denoise(noisy), gradients) for noisy in scans]
+        row(method, *(joined(column, ".3f") for column in zip(*errors, strict=True)))
+
+
+def lengths():
+    heading("volumes", "error / sigma: `fast` / `default` / `best`")
+    for volumes in (7, 10, 11, 13, 20, 21):
+        clean = phantoms.diffusion(phantoms.head((36, 36, 24)), volumes)[0]
+        noisy = phantoms.with_noise(clean, 5)
+        row(volumes, joined([rms(preset(name)(noisy) - clean) / 5 for name in ("fast", "default", "best")], ".3f"))
+
+
+SECTIONS = {
+    "diffusion": diffusion,
+    "lengths": lengths,
+    "real-diffusion": real_diffusion,
+    "fmri": fmri,
+    "real-fmri": real_fmri,
+    "real-asl": real_asl,
+}

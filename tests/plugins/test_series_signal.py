@@ -79,6 +79,21 @@ def test_a_bright_m0_is_found_with_no_list():
     assert rms(perfusion(result[..., 1:] - series[..., 1:])) < 0.1 * rms(perfusion(series[..., 1:]))
 
 
+def test_no_diffusion_volume_changes_by_much_more_than_its_noise_or_loses_anatomy():
+    image, _ = real_series.diffusion_scan()
+    result = lrframe.denoise(image, contents="diffusion")
+    change, anatomy = real_series.residual_figures(image.data, result.data, result.sigma)
+    assert change.max() < 1.5
+    assert np.abs(anatomy).max() < 0.15
+
+
+def test_tensors_come_closer_to_the_original_than_under_dwidenoise():
+    image, gradients = real_series.diffusion_scan()
+    noisy = real_series.with_rician_noise(image, 12)
+    results = ours(noisy, contents="diffusion"), dwidenoise(noisy)
+    np.testing.assert_array_less(*(real_series.tensor_errors(image.data, one, gradients) for one in results))
+
+
 @pytest.mark.parametrize(("pipeline", "volumes"), [("fast", 10), ("default", 10), ("default", 20), ("fast", 20)])
 def test_one_more_volume_makes_no_step_in_quality(pipeline, volumes):
     errors = []

@@ -76,7 +76,7 @@ def test_a_name_finds_its_stage_on_any_image():
 
 def test_a_pipeline_tuned_on_diffusion_leaves_fmri_its_own_method():
     noisy = phantoms.with_noise(phantoms.diffusion(phantoms.head((20, 20, 12)), 24)[0], 5)
-    tuning = lrframe.tune(noisy, trials=2, sigma=5, search={"stage.windows.solver.strength": [0.5, 1.0]})
+    tuning = lrframe.tune(noisy, trials=2, sigma=5, search={"stage.wide.solver.strength": [0.5, 1.0]})
     tuned, start = Pipeline.from_document(tomllib.loads(tuning.pipeline.to_toml())), Pipeline.load("default")
     fmri, diffusion = (Traits(name, 3, 24, 1, 1, 1) for name in ("fmri", "diffusion"))
     assert tuned.for_image(fmri).stages == start.for_image(fmri).stages
