@@ -50,9 +50,10 @@ class Given:
             options["sigma"] = float(sigma)
         elif volume_sigmas is not None:
             options["sigma"] = float(np.median(volume_sigmas))
-            if options.get("model", settings.model) not in ("auto", "gaussian"):
-                raise InputError("a sigma for each volume needs the gaussian noise model")
-            options["model"] = "gaussian"
+            if (model := options.get("model", settings.model)) == "auto":
+                options["model"] = "gaussian"
+            elif "speckle" in model:
+                raise InputError("speckle has one level for all volumes; give sigma as a number")
         elif not isinstance(sigma, numbers.Real | None):
             sigma_map, options["sigma"] = as_sigma_map(sigma, image), None
         if isinstance(options.get("correlation"), np.ndarray):
@@ -159,6 +160,7 @@ def find_noise(volumes: Volumes, given: Given, image: Image, registry: Registry,
         is_colour=image.axes.count("c") == 1 and seen.series_shape == (image.data.shape[image.axes.index("c")],),
         voxel_size=image.voxel_size,
         map=workers.map,
+        is_complex=seen.is_complex,
     )
     if model in _NEVER_NEGATIVE and Observation(volumes.values, volumes.usable).has_negatives:
         count = np.count_nonzero((volumes.values < 0) & volumes.usable)

@@ -2,13 +2,15 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lrframe.anatomy import Patches, body_threshold
 from lrframe.arrays import Array, Shape
 from lrframe.estimation import estimate_noise
+from lrframe.image import Image
 from lrframe.noise import Noise, chi_variance, cosine_matrix, neighbour_correlation
 from lrframe.result import Result
 
@@ -23,6 +25,8 @@ _ALL_GONE, _NONE_GONE = 0.35, 0.8
 _WIDEST_PILE = 1.6
 _MOST_CLIPPED = 0.3
 _CLEARLY_OFF = 2.0
+_VOLUME_PATCHES, _FEWEST_IN_A_VOLUME = 600, 70
+_NAMED_VOLUMES = 5
 
 
 @dataclass(frozen=True)
@@ -52,23 +56,30 @@ def assess(result: Result) -> Verdict:
 
     Where no tissue is flat enough to tell, a level that was given is compared with the default estimate.
     """
-    patches, before, clean = _denoised_body(result)
-    means, (after, levels) = clean.mean(axis=1), _as_measured(result.noise, clean, patches)
-    if not (levels > 0).any() or before.shape[1] < 4:
+    image = result.source
+    count = int(np.clip(image.data.size / 32, _FEWEST_PATCHES, _MOST_PATCHES))
+    everywhere = Patches.at_random(image.series_shape, image.spatial_shape, _patch_shape(result), count)
+    if (body := _Body.of(result, everywhere)) is None:
         return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
-    live = levels > 0
-    basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
-    evidence = _Evidence(
-        *(np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
-    )
+    verdict = _as_a_whole(result, body)
+    return _with_odd_volumes(verdict, _each_volume(result)) if verdict.name == GOOD else verdict
+
+
+def removed_by_volume(result: Result) -> Array:
+    """Return `Verdict.removed` for each volume of a series. NaN where too little of the body was denoised to tell."""
+    return np.array([evidence.removed if evidence else np.nan for evidence in _each_volume(result)])
+
+
+def _as_a_whole(result: Result, body: "_Body") -> Verdict:
+    patches, clean, levels, evidence = body
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
     safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, 1)
-    figures = evidence.removed, coarse, float(np.median(np.abs(means[live]) / levels[live])), left, safe_factor
+    figures = evidence.removed, coarse, float(np.median(np.abs(clean.mean(axis=1)) / levels)), left, safe_factor
 
     given = 1.0
     if result.is_level_given and left > _ALL_GONE and (blind := estimate_noise(result.source)).typical_sigma:
-        given = float(np.median(levels[live]) / np.median(_as_measured(blind, clean, patches)[1][live]))
+        given = float(np.median(levels) / np.median(_as_measured(blind, result.source, clean, patches)[1]))
     if room < _LEAST_ROOM or given > _CLEARLY_OFF:
         excess = max(1 / room, given)
         words = f"The noise was taken to be {excess:.1f} times what the image holds, so faint detail may be lost."
@@ -83,6 +94,59 @@ def assess(result: Result) -> Verdict:
         return Verdict(GOOD, "The noise is small beside this image's fine detail, which was kept.", *figures)
     words = f"Flat tissue lost {1 - left:.0%} of its grain, and edges changed about as much as noise would change them."
     return Verdict(GOOD, words, *figures)
+
+
+def _each_volume(result: Result) -> list["_Evidence | None"]:
+    image = result.source
+    if "c" in image.axes or math.prod(image.series_shape) == 1:
+        return []
+    places = Patches.at_random((), image.spatial_shape, _patch_shape(result), _VOLUME_PATCHES)
+    found = []
+    for index in np.ndindex(image.series_shape):
+        corners = np.vstack([np.repeat(np.c_[list(index)], _VOLUME_PATCHES, axis=1), places.corners])
+        body = _Body.of(result, replace(places, corners=corners))
+        found.append(body.evidence if body and len(body.levels) >= _FEWEST_IN_A_VOLUME else None)
+    return found
+
+
+def _with_odd_volumes(verdict: Verdict, volumes: list["_Evidence | None"]) -> Verdict:
+    """A few volumes, such as a lone b=0, hardly show in the whole."""
+    judged = {number: evidence for number, evidence in enumerate(volumes, start=1) if evidence}
+    # One volume has few patches, and there are many volumes, so each must be further off than the whole.
+    excess = {number: max(one.coarse / _MOST_COARSE, _LEAST_ROOM / one.room) for number, one in judged.items()}
+    if harmed := [number for number in judged if excess[number] > _MOST_COARSE]:
+        words = f"{_named(harmed)} changed by more than noise explains, so detail may be lost there."
+        return replace(verdict, name=TOO_MUCH, explanation=words)
+    usual = np.median([one.room for one in judged.values()]) if judged else 1.0
+    noisy = [number for number, one in judged.items() if one.room > _CLEARLY_OFF * max(usual, 1) and one.is_piled]
+    if kept := [number for number in noisy if judged[number].left > _NONE_GONE]:
+        words = f"{_named(kept)} kept a grain that is stronger than the others', and looks like noise."
+        return replace(verdict, name=TOO_LITTLE, explanation=words)
+    return verdict
+
+
+def _named(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - _NAMED_VOLUMES} more" * (len(numbers) > _NAMED_VOLUMES)
+    return f"Volume{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_NAMED_VOLUMES]))}{more}"
+
+
+class _Body(NamedTuple):
+    """Patches in the body that were denoised and have a level."""
+
+    patches: Patches
+    clean: Array
+    levels: Array
+    evidence: "_Evidence"
+
+    @classmethod
+    def of(cls, result: Result, patches: Patches) -> "_Body | None":
+        patches, before, clean = _denoised_body(result, patches)
+        after, levels = _as_measured(result.noise, result.source, clean, patches)
+        if not (live := levels > 0).any() or before.shape[1] < 4:
+            return None
+        basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
+        coefficients = (np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
+        return cls(patches.only(live), clean[live], levels[live], _Evidence(*coefficients))
 
 
 class _Evidence:
@@ -114,11 +178,9 @@ def _advice(result: Result, factor: float) -> str:
     return f" Try --sigma-factor {factor:.2g}" + ", or leave the level to lrframe" * result.is_level_given + "."
 
 
-def _denoised_body(result: Result) -> tuple[Patches, Array, Array]:
-    """Return patches that lie in the body and were denoised, with the input and the output at full strength."""
+def _denoised_body(result: Result, patches: Patches) -> tuple[Patches, Array, Array]:
+    """Return the patches that lie in the body and were denoised, with the input and the output at full strength."""
     image = result.source
-    count = int(np.clip(image.data.size / 32, _FEWEST_PATCHES, _MOST_PATCHES))
-    patches = Patches.at_random(image.series_shape, image.spatial_shape, _patch_shape(result), count)
     before, after = (patches.of(image.space_last(data)) for data in (image.data, result.data))
     before, after = (np.abs(values) if values.dtype.kind == "c" else values.astype(float) for values in (before, after))
     kept = np.isfinite(before).all(axis=1) & (np.mean(before != after, axis=1) > 0.9)
@@ -139,13 +201,16 @@ def _patch_shape(result: Result) -> Shape:
     return tuple(min(sides.get(axis, 1), length) for axis, length in enumerate(shape))
 
 
-def _as_measured(noise: Noise, clean: Array, patches: Patches) -> tuple[Array, Array]:
+def _as_measured(noise: Noise, image: Image, clean: Array, patches: Patches) -> tuple[Array, Array]:
     """Return the mean and, for each patch, the standard deviation that a scan of some clean patches would have."""
     levels = np.nan_to_num(noise.spread_at(clean.mean(axis=1), patches.centres))
-    if noise.model not in ("rician", "noncentral-chi"):
+    if noise.covariance is not None and "c" not in image.axes and image.series_shape:
+        scales = noise.volume_scales(math.prod(image.series_shape)).reshape(image.series_shape)
+        levels = levels * scales[tuple(patches.corners[: scales.ndim])]
+    if not noise.is_magnitude:
         return clean, levels
     # Near the floor a magnitude is biased, and varies less than its channels do.
-    biased = np.sqrt(np.square(clean) + (2 * noise.coils - 1) * np.square(levels, dtype=float)[:, None])
+    biased = noise.biased(clean, levels.astype(float)[:, None])
     return biased, levels * np.sqrt(chi_variance(biased.mean(axis=1) / np.maximum(levels, 1e-30), noise.coils))
 
 

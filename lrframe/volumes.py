@@ -84,7 +84,7 @@ class Volumes:
 
         def stabilise_part(part: Window) -> None:
             with np.errstate(all="ignore"):
-                self.values[part] = stable = noise.stabilise(self.values[part], self.usable[part], part[1:])
+                self.values[part] = stable = noise.stabilise(self.values[part], self.usable[part], part[1:], part[0])
             if not -_MAX_SIGNAL_TO_NOISE < stable.min() <= stable.max() < _MAX_SIGNAL_TO_NOISE:
                 self.usable[part] &= np.abs(stable) < _MAX_SIGNAL_TO_NOISE
 
@@ -100,7 +100,7 @@ class Volumes:
             values, usable, source = self.values[part], self.usable[part], self.source[part]
             if usable.any():
                 with np.errstate(all="ignore"):
-                    values[...] = noise.restore(values, source, usable, part[1:])
+                    values[...] = noise.restore(values, source, usable, part[1:], part[0])
             if not usable.all():
                 np.copyto(values, source, where=~usable, casting="unsafe")
 
@@ -115,13 +115,13 @@ class Volumes:
 
     def _keep_features(self, noise: Noise) -> None:
         grid, level = self.grid, noise.relative_level
-        scales = np.ones(len(self.values)) if noise.covariance is None else np.sqrt(np.diag(noise.covariance))
+        scales = noise.volume_scales(len(self.values))
 
         def read(index: int, window: Window) -> tuple[Floats, Array]:
             part = grid.unarrange((slice(index, index + 1), *window))
             noisy = self.source[part].astype(np.float32)
             if noise.is_pointwise:
-                noisy = noise.stabilise(noisy, self.usable[part], part[1:])
+                noisy = noise.stabilise(noisy, self.usable[part], part[1:], part[0])
                 sigma = np.ones((1,) * noisy.ndim, np.float32) if level is None else level[part[1:]]
             else:
                 sigma = noise.spread(self.values[part], part[1:])

@@ -94,6 +94,14 @@ class Noise:
     def counts_events(self) -> bool:
         return "poisson" in self.model
 
+    @property
+    def is_magnitude(self) -> bool:
+        return self.model in ("rician", "noncentral-chi")
+
+    def biased(self, clean: Array, levels: Array) -> Array:
+        """Return about the mean that a scan of a clean signal has, under noise of these levels."""
+        return np.sqrt(np.square(clean) + (2 * self.coils - 1) * np.square(levels)) if self.is_magnitude else clean
+
     def scaled(self, factor: float) -> Self:
         """Multiply the level, and keep its map and spectrum."""
         if body := self.in_body:
@@ -130,13 +138,22 @@ class Noise:
             words += ", neighbours correlated by " + " / ".join(f"{value:.2f}" for value in facts["correlation"])
         return words
 
-    def stabilise(self, volume: Floats, usable: Mask, window: Window = ()) -> Floats:
-        """Return a copy of a volume, or of a `window` of it, whose noise has the deviation `relative_level`, or 1."""
-        return self._transform(window).forward(volume, usable) / np.float32(self.typical_sigma)
+    def stabilise(self, volume: Floats, usable: Mask, window: Window = (), which: slice | None = None) -> Floats:
+        """Return a copy of a volume, or of a `window` of it, whose noise has the deviation `relative_level`, or 1.
 
-    def restore(self, estimate: Floats, noisy: Floats, usable: Mask, window: Window = ()) -> Floats:
+        `which` places the values in a series. Their noise is then that times each volume's scale.
+        """
+        return self._transform(window, which).forward(volume, usable) / np.float32(self.typical_sigma)
+
+    def restore(
+        self, estimate: Floats, noisy: Floats, usable: Mask, window: Window = (), which: slice | None = None
+    ) -> Floats:
         """Turn a denoised `stabilise` result into the signal behind it, free of the distribution's bias."""
-        return self._transform(window).inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
+        return self._transform(window, which).inverse(estimate * np.float32(self.typical_sigma), noisy, usable)
+
+    def volume_scales(self, count: int) -> Array:
+        """Return each volume's level over `sigma`."""
+        return np.ones(count) if self.covariance is None else np.sqrt(np.diag(self.covariance))[:count]
 
     def spread(self, signal: Floats, window: Window = ()) -> Floats:
         """Return the noise level in the image's units at each voxel of a clean volume, or of a `window` of it."""
@@ -147,9 +164,12 @@ class Noise:
         sigma = self.sigma if isinstance(self.sigma, float | int) else values_at(self.sigma, places)
         return dataclasses.replace(self, sigma=sigma).spread(signal)
 
-    def _transform(self, window: Window) -> transforms.Gaussian:
+    def _transform(self, window: Window, which: slice | None = None) -> transforms.Gaussian:
         level: Any = self.sigma
         sigma = np.asarray(level[window] if window and np.ndim(level) else level, np.float32)
+        if self.covariance is not None and which is not None and self.is_pointwise:
+            scales = self.volume_scales(len(self.covariance))[which].astype(np.float32)
+            sigma = sigma * scales.reshape(-1, *[1] * len(window))
         match self.model:
             case "rician" | "noncentral-chi":
                 return transforms.Chi(sigma, self.coils)

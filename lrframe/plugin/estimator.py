@@ -36,6 +36,8 @@ class Observation:
     voxel_size: tuple[float, ...] | None = None
     map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]] = map
     """Like the built-in `map`, on the run's threads."""
+    is_complex: bool = False
+    """Whether the volumes are real parts, followed by their imaginary ones."""
 
     @property
     def is_speckled(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lrframe.noise import speckle_logarithm
+from lrframe.noise import chi_variance, speckle_logarithm
 from lrframe.plugin import Array, InputError, Observation
 from lrframe_plugins.noise.floor import coils_in_noise_scan, find_floor
 from lrframe_plugins.noise.patches import coarse_and_fine
@@ -63,6 +63,13 @@ class Distribution:
         else:
             raise InputError("the image has no background from which to count the coils; give --coils")
         return type(self)("rician") if coils == 1 and observation.model is None else replace(self, coils=coils)
+
+    def variance(self, means: Array, sigma: Array | float) -> Array:
+        """Return the variance, over sigma squared, of values that have these means."""
+        if "poisson" in self.model:
+            return np.maximum(means + self.offset, 1e-3 * np.abs(means).mean())
+        # Near the floor a magnitude varies less than its channels do.
+        return chi_variance(means / sigma, self.coils) if self.is_magnitude else np.ones(means.shape)
 
     def stabilised(self, values: Array) -> Array:
         """Return values whose noise has the standard deviation `Noise.sigma`, if it follows the signal."""

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from lrframe.noise import Map, Noise, chi_floor, chi_variance, neighbour_correlation
+from lrframe.noise import Map, Noise, chi_floor, neighbour_correlation
 from lrframe.plugin import Array, Mask, NoiseEstimator, Observation, parameter
 from lrframe_plugins.noise import series
 from lrframe_plugins.noise.distribution import Distribution, count_gain, speckle_contrast
@@ -14,6 +14,7 @@ from lrframe_plugins.noise.flat_patches import white_level
 from lrframe_plugins.noise.floor import Floor, find_floor
 from lrframe_plugins.noise.lattice import Lattice
 from lrframe_plugins.noise.patches import sample_patches
+from lrframe_plugins.noise.scales import channel_scales
 from lrframe_plugins.noise.survey import Survey
 
 _GAUSSIAN = Distribution("gaussian")
@@ -23,8 +24,6 @@ _FAINT_SPECKLE, _DEVELOPED_SPECKLE = 0.18, 0.3
 # Over the level that the network reads, which is less sure with several coils.
 _MOST_RAISE, _HIGHEST_FLOOR = 1.08, 1.35
 _CT_QUIET_GRAINS = 6.0
-_MEAN_VOLUMES = 8
-_NOISY_VOLUME = 1.6
 
 
 class Learned(NoiseEstimator):
@@ -98,9 +97,11 @@ class _Scan:
 
     def measured(self, noise: Noise, distribution: Distribution) -> Noise:
         """Fill in the level, the spectrum, and how they vary over a series."""
-        if distribution.model == "poisson" and (gain := count_gain(self._patches)):
+        quiet = self._quiet_components(distribution)
+        is_even = quiet is None or quiet[1] is None
+        if is_even and distribution.model == "poisson" and (gain := count_gain(self._patches)):
             return dataclasses.replace(noise, sigma=math.sqrt(gain))
-        survey, covariance = self._quiet_components(distribution) or self._volumes_together(distribution)
+        survey, covariance = quiet or self._volumes_together(distribution)
         if survey is None:
             return dataclasses.replace(noise, sigma=white_level(distribution.stabilised(self._patches)))
         if not survey.has_noise:
@@ -129,42 +130,21 @@ class _Scan:
         return np.clip(floor.sigma, levels, levels * np.where(is_air | (coils > 1), _HIGHEST_FLOOR, _MOST_RAISE))
 
     def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:
-        """Measure a long series where it holds no signal. Speckle lasts from frame to frame, so it is not there."""
-        volumes, usable = self._live
-        if len(volumes) < series.LONG_SERIES or distribution.is_speckle or self._observation.is_noise_only:
+        """Measure a series where it holds least signal. Speckle lasts from frame to frame, so it is not there."""
+        observation, (volumes, usable) = self._observation, self._live
+        if not self._is_series or distribution.is_speckle or observation.is_noise_only:
             return None
-        everywhere = np.asarray(usable.all(axis=0))
-        if (found := series.noise_components(volumes, everywhere)) is None:
+        own = self._each_volume(distribution) if len(volumes) < series.LONG_SERIES else None
+        if own is not None and len(own) < len(volumes):
             return None
-        components, scales = found
-        if not (surveys := self._read(components, np.broadcast_to(everywhere, components.shape), _GAUSSIAN)):
+        read = functools.partial(self._read, distribution=_GAUSSIAN)
+        read_on = functools.partial(Survey.of, run=observation.map)
+        found = series.Series(volumes, np.asarray(usable.all(axis=0)), distribution, read, read_on).measured(own)
+        if found is None:
             return None
-        survey = Survey.pooled(surveys)
-        # The components hold little but noise, so the level cannot be above their own spread.
-        spread = np.std([survey.lattice.cut(one)[survey.weight > 0][::3] for one in components], axis=(1, 2, 3, 4))
-        survey = survey.divided(max(np.sqrt(np.mean(survey.levels()[survey.weight > 0] ** 2) / np.mean(spread**2)), 1))
-        for index in np.flatnonzero(scales > _NOISY_VOLUME):
-            # A lone b=0 cannot be predicted from the rest, so its own blocks must show the noise.
-            own = Survey.of(volumes[index], everywhere, survey.lattice, _GAUSSIAN, self._observation.map)
-            excess = np.average(own.log_sigma - survey.log_sigma, weights=own.weight + 1e-12)
-            scales[index] = np.clip(np.exp(excess), 1, scales[index])
-        is_unequal = np.ptp(scales) and len(volumes) == len(self._observation.volumes)
-        return survey.divided(self._spread_per_sigma(survey, distribution)), np.diag(scales**2) if is_unequal else None
-
-    def _spread_per_sigma(self, survey: Survey, distribution: Distribution) -> Array | float:
-        """Return a series' standard deviation in each block, over the distribution's sigma."""
-        volumes = self._live[0]
-        some = volumes[np.linspace(0, len(volumes) - 1, _MEAN_VOLUMES + 2).astype(int)[1:-1]]
-        with np.errstate(invalid="ignore", over="ignore"):
-            means = np.array([survey.lattice.cut(volume)[..., ::2, ::2].mean(axis=(3, 4, 5)) for volume in some])
-        means = np.where(survey.weight > 0, means, np.median(means[:, survey.weight > 0]))
-        spread: Array | float = 1.0
-        if "poisson" in distribution.model:
-            spread = np.sqrt(np.maximum(means + distribution.offset, 1e-3 * np.abs(means).mean()).mean(axis=0))
-        for _ in range(4 * distribution.is_magnitude):
-            # Near the floor a magnitude varies less than its channels do.
-            spread = np.sqrt(chi_variance(means / survey.divided(spread).levels(), distribution.coils).mean(axis=0))
-        return spread
+        # A frame that is nearly blank takes after its neighbours.
+        scales = np.interp(np.arange(len(self._is_live)), np.flatnonzero(self._is_live), found[1])
+        return found[0], np.diag(scales**2) if np.ptp(scales) else None
 
     def _volumes_together(self, distribution: Distribution) -> tuple[Survey | None, Array | None]:
         observation = self._observation
@@ -181,7 +161,7 @@ class _Scan:
                 rotated = np.tensordot(axes.astype(np.float32), observation.volumes, 1)
             others = self._read(rotated, np.broadcast_to(everywhere, rotated.shape), _GAUSSIAN)
             surveys, axes = (others, axes) if len(others) == len(surveys) else (surveys, np.eye(len(surveys)))
-        scales = series.volume_scales(surveys)
+        scales = channel_scales(surveys)
         pooled = Survey.pooled([survey.divided(scale) for survey, scale in zip(surveys, scales, strict=True)])
         return pooled, axes.T * scales**2 @ axes if np.ptp(scales) else None
 
@@ -209,12 +189,22 @@ class _Scan:
         return [survey for survey in surveys if np.count_nonzero(survey.weight) >= _FEWEST_BLOCKS]
 
     @functools.cached_property
-    def _live(self) -> tuple[Array, Mask]:
+    def _is_live(self) -> Mask:
         """A blank volume would leave no voxel that is usable in all of them."""
-        volumes, usable = self._observation.volumes, self._observation.usable
-        counts = np.array([np.count_nonzero(volume) for volume in usable] if len(volumes) > 1 else [1])
-        is_live = counts >= counts.max() / 2
+        usable = self._observation.usable
+        counts = np.array([np.count_nonzero(volume) for volume in usable] if len(usable) > 1 else [1])
+        return counts >= counts.max() / 2
+
+    @functools.cached_property
+    def _live(self) -> tuple[Array, Mask]:
+        volumes, usable, is_live = self._observation.volumes, self._observation.usable, self._is_live
         return (volumes, usable) if is_live.all() else (volumes[is_live], usable[is_live])
+
+    @property
+    def _is_series(self) -> bool:
+        """The channels of one picture are not, nor the two parts of one complex volume."""
+        observation = self._observation
+        return not observation.is_colour and int(self._is_live.sum()) > 1 + observation.is_complex
 
     @functools.cached_property
     def _patches(self) -> Array:

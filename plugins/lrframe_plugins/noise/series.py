@@ -1,54 +1,142 @@
-"""Noise across the volumes of a series."""
+"""The noise of a series, read in the mixtures of its volumes that hold least signal."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lrframe.plugin import Array, Mask
-from lrframe_plugins.noise.survey import Survey, share_beyond_error
+from lrframe_plugins.noise.distribution import Distribution
+from lrframe_plugins.noise.lattice import Lattice
+from lrframe_plugins.noise.scales import bounded_by_blocks, scales_from_blocks, scales_from_residuals
+from lrframe_plugins.noise.survey import Survey
 
 LONG_SERIES = 11
-_NOISE_VOLUMES = 4
-_SAMPLED_VOXELS = 20_000
-_UNEQUAL_LONG = 1.6
-_SCALE_ERROR = 0.08
+_MOST_COMPONENTS = 4
+_SAMPLED_VOXELS, _VOXELS_FOR_SCALES = 20_000, 4000
+_MEAN_VOLUMES = 24
+# In logarithms: how far a component's spread may be from its noise if no quieter one differs, and a map's error then.
+_SPREAD_ERROR, _MAP_ERROR = 0.15, 0.03
+_LAYER_WIDTH = 0.6
 
 
-def noise_components(volumes: Array, usable: Mask) -> tuple[Array, Array] | None:
-    """Return a few principal components of a long series that hold only noise, and each volume's scale.
+@dataclass(frozen=True)
+class Series:
+    volumes: Array
+    usable: Mask
+    """The voxels that hold data in every volume."""
+    distribution: Distribution
+    read: Callable[[Array, Mask], list[Survey]]
+    """Surveys some volumes as if their noise were Gaussian."""
+    read_on: Callable[[Array, Mask, Lattice, Distribution], Survey]
 
-    They come from the lower half of the spectrum, and are rescaled by the Marchenko-Pastur law, as in Gavish and
-    Donoho's estimate of the noise level. None if the series does not have enough voxels or independent volumes.
-    """
+    def measured(self, own: list[Survey] | None) -> tuple[Survey, Array] | None:
+        """Return the common level, and each volume's over it. None with too few voxels or independent volumes.
+
+        A short series comes with a survey of each volume, since so few cannot predict one another.
+        """
+        count, voxels = len(self.volumes), int(np.count_nonzero(self.usable))
+        if voxels < 2 * count:
+            return None
+        sample = sample_voxels(self.volumes, self.usable)
+        covariance = np.cov(sample, bias=True)
+        values = np.linalg.eigvalsh(covariance)
+        if values[count // 4] <= 1e-12 * values[-1]:
+            return None
+        few = sample[:, :: sample.shape[1] // _VOXELS_FOR_SCALES | 1]
+        if own is None:
+            covariance_of_all = covariance + 1e-3 * values[count // 4] * np.eye(count)
+            scales = scales_from_residuals(few, covariance_of_all, self.distribution)
+        else:
+            scales = scales_from_blocks(own)
+        # Counts vary more in a brighter frame, whatever its level.
+        spreads = scales * np.sqrt(self.distribution.variance(few.mean(axis=1), np.inf)) if self._counts else scales
+        weights, excess = _quiet_weights(covariance, spreads, sample.shape[1], voxels)
+        if (survey := self._read_components(weights, excess)) is None:
+            return None
+        survey = survey.divided(self._spread_per_sigma(survey, weights, scales))
+        if own is None:
+            scales = bounded_by_blocks(scales, survey, lambda index: self._read_volume(index, survey.lattice))
+        return survey, scales
+
+    @property
+    def _counts(self) -> bool:
+        return "poisson" in self.distribution.model
+
+    def _read_volume(self, index: int, lattice: Lattice) -> Survey:
+        return self.read_on(self.volumes[index], self.usable, lattice, self.distribution)
+
+    def _read_components(self, weights: Array, excess: float) -> Survey | None:
+        """`excess` is the logarithm of their variance over the quietest component's, which only signal explains."""
+        columns, order = _as_columns(self.volumes)
+        with np.errstate(invalid="ignore", over="ignore"):
+            components = weights.astype(np.float32) @ columns
+        components = components.reshape(-1, *np.take(self.usable.shape, order)).transpose(0, *(1 + np.argsort(order)))
+        if not (surveys := self.read(components, np.broadcast_to(self.usable, components.shape))):
+            return None
+        survey = Survey.pooled(surveys)
+        has_data = survey.weight > 0
+        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+            variances = np.mean([survey.lattice.cut(one).var(axis=(3, 4, 5)) for one in components], axis=0)
+            direct = np.where(has_data, np.log(variances) / 2, 0)
+        # Components of equal variance hold only noise. That counts most where the network is unsure.
+        weight = survey.weight / len(surveys)
+        share = 1 / (1 + weight * (_SPREAD_ERROR + 2 * excess) ** 2)
+        survey = replace(survey, log_sigma=survey.log_sigma + share * (direct - survey.log_sigma))
+        if excess < _SPREAD_ERROR:
+            survey = replace(survey, map_error=_MAP_ERROR, layer_width=_LAYER_WIDTH)
+        # The level cannot be above the components' own spread.
+        return survey.divided(max(np.sqrt(np.mean(survey.levels()[has_data] ** 2) / variances[has_data].mean()), 1))
+
+    def _spread_per_sigma(self, survey: Survey, weights: Array, scales: Array) -> Array | float:
+        """Return the components' standard deviation in each block, over the distribution's sigma."""
+        if not (self._counts or self.distribution.is_magnitude):
+            return 1.0
+        # Each run of volumes is stood for by its middle one, whose scale and brightness go together.
+        runs = np.array_split(np.arange(len(scales)), min(len(scales), _MEAN_VOLUMES))
+        some = [run[len(run) // 2] for run in runs]
+        with np.errstate(invalid="ignore", over="ignore"):
+            means = np.array([survey.lattice.cut(self.volumes[v])[..., ::2, ::2].mean(axis=(3, 4, 5)) for v in some])
+        means = np.where(survey.weight > 0, means, np.median(means[:, survey.weight > 0]))
+        shares = np.square(weights * scales).mean(axis=0)
+        spread: Array | float = 1.0
+        for _ in range(4 if self.distribution.is_magnitude else 1):
+            sigmas = np.multiply.outer(scales[some], survey.divided(spread).levels())
+            variances = self.distribution.variance(means, sigmas)
+            spread = np.sqrt(np.tensordot([shares[run].sum() for run in runs], variances, 1))
+        return spread
+
+
+def sample_voxels(volumes: Array, usable: Mask) -> Array:
+    """Return (volumes, voxels) from all over the usable part."""
     voxels = np.flatnonzero(usable)
-    count = len(volumes)
-    if len(voxels) < 2 * count:
-        return None
-    chosen = voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * count) + 1]
-    # Spatial axes in the order in which they lie in memory, so that flattening them copies nothing.
+    places = np.unravel_index(voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * len(volumes)) + 1], usable.shape)
+    columns, order = _as_columns(volumes)
+    indices = np.ravel_multi_index([places[axis] for axis in order], [usable.shape[axis] for axis in order])
+    return columns.take(indices, axis=1).astype(float)
+
+
+def _as_columns(volumes: Array) -> tuple[Array, Array]:
+    """Flatten the spatial axes in the order in which they lie in memory, which copies nothing. Return that too."""
     order = np.argsort(volumes.strides[1:], kind="stable")[::-1]
-    columns = volumes.transpose(0, *(1 + order)).reshape(count, -1)
-    places = np.unravel_index(chosen, usable.shape)
-    arranged = [usable.shape[axis] for axis in order]
-    sample = columns.take(np.ravel_multi_index([places[axis] for axis in order], arranged), axis=1).astype(float)
-    sample -= sample.mean(axis=1, keepdims=True)
-    covariance = sample @ sample.T / sample.shape[1]
-    values = np.linalg.eigvalsh(covariance)
-    if values[count // 4] <= 1e-12 * values[-1]:
-        return None
-    # What the other volumes cannot predict of a volume is its noise, and any contrast that it alone has.
-    scales = 1 / np.sqrt(np.diag(np.linalg.inv(covariance + 1e-3 * values[count // 4] * np.eye(count))))
-    low, middle, high = np.quantile(scales, [0.15, 0.5, 0.85])
-    scales = scales / middle if high > _UNEQUAL_LONG * low else np.ones(count)
-    _, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
-    chosen = np.arange(count // 4, count // 4 + min(_NOISE_VOLUMES, count // 4))
+    return volumes.transpose(0, *(1 + order)).reshape(len(volumes), -1), order
+
+
+def _quiet_weights(covariance: Array, spreads: Array, sampled: int, voxels: int) -> tuple[Array, float]:
+    """Return a few principal axes from the lower half of the spectrum, as rows, and how far from flat it is there.
+
+    They are rescaled by the Marchenko-Pastur law, as in Gavish and Donoho's estimate of the noise level.
+    """
+    count = len(covariance)
+    values, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+    chosen = count // 4 + np.arange(np.clip(count // 4, 1, _MOST_COMPONENTS))
+    quantiles = _marchenko_pastur_quantiles((np.arange(count) + 0.5) / count, count / sampled)
+    flattened = np.maximum(values / quantiles, 1e-12 * values[-1])
     # The directions were chosen for being quiet on the sample, and so are only on that part of the image.
-    quiet = _marchenko_pastur_quantiles((chosen + 0.5) / count, count / sample.shape[1])
-    expected = 1 + (quiet - 1) * sample.shape[1] / len(voxels)
-    weights = (vectors[:, chosen] / scales[:, None] / np.sqrt(expected)).T.astype(np.float32)
-    with np.errstate(invalid="ignore", over="ignore"):
-        components = (weights @ columns).reshape(-1, *arranged).transpose(0, *(1 + np.argsort(order)))
-    return components, scales
+    expected = 1 + (quantiles[chosen] - 1) * sampled / voxels
+    weights = (vectors[:, chosen] / spreads[:, None] / np.sqrt(expected)).T
+    return weights, abs(math.log(flattened[max(chosen[0], 1)] / flattened[0]))
 
 
 def _marchenko_pastur_quantiles(shares: Array, ratio: float) -> Array:
@@ -62,11 +150,3 @@ def principal_axes(volumes: Array, usable: Mask) -> Array:
     """Return the rotation that makes a few volumes uncorrelated, with an axis in each row."""
     sample = volumes[:, usable][:, :: np.count_nonzero(usable) // _SAMPLED_VOXELS | 1]
     return np.linalg.eigh(np.cov(sample))[1].T
-
-
-def volume_scales(surveys: list[Survey]) -> Array:
-    """Return each volume's level over the typical one. They are all 1 if they differ no more than the network errs."""
-    common = Survey.pooled(surveys).log_sigma
-    logarithms = np.array([np.average(survey.log_sigma - common, weights=survey.weight) for survey in surveys])
-    logarithms -= np.median(logarithms)
-    return np.exp(logarithms * share_beyond_error(np.max(logarithms**2), _SCALE_ERROR))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,10 @@ class Survey:
     log_spectrum: Array
     log_profile: Array
     layer_weight: Array
+    _: KW_ONLY
+    map_error: float = _LEVEL_ERROR
+    layer_width: float = _WIDTHS[0]
+    """A map is smoothed over this many blocks across the layers."""
 
     @classmethod
     def of(
@@ -66,7 +70,7 @@ class Survey:
             weights = weights.reshape(weights.shape + (1,) * (values.ndim - weights.ndim)) + 1e-12
             return np.sum(values * weights, axis=0) / weights.sum(axis=0)
 
-        means = {name: mean(name, "weight") for name in ("log_sigma", "mean", "plateau")}
+        means: dict[str, Any] = {name: mean(name, "weight") for name in ("log_sigma", "mean", "plateau")}
         means |= {name: mean(name, "layer_weight") for name in ("log_spectrum", "log_profile")}
         sums = {name: np.sum([getattr(survey, name) for survey in surveys], 0) for name in ("weight", "layer_weight")}
         return cls(surveys[0].lattice, **means, **sums)
@@ -84,11 +88,12 @@ class Survey:
         """Return the smooth level at every block. It is constant if it varies no more than the network errs."""
         centre = np.average(self.log_sigma, weights=self.weight)
         sums = np.stack([self.weight * (self.log_sigma - centre), self.weight])
-        for length, stride, width in zip(self.lattice.shape, self.lattice.strides, _WIDTHS, strict=True):
+        widths = self.layer_width, *_WIDTHS[1:]
+        for length, stride, width in zip(self.lattice.shape, self.lattice.strides, widths, strict=True):
             sums = np.tensordot(sums, bell(length, width / stride), (1, 0))
         deviations = sums[0] / sums[1]
         return np.exp(
-            centre + deviations * share_beyond_error(np.average(deviations**2, weights=self.weight), _LEVEL_ERROR)
+            centre + deviations * share_beyond_error(np.average(deviations**2, weights=self.weight), self.map_error)
         )
 
     def spectrum(self) -> Array | None:
