@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from lrframe.registry import Registry as Registry
     from lrframe.report import write_report as write_report
     from lrframe.result import Result as Result
+    from lrframe.together import denoise_files as denoise_files
+    from lrframe.together import denoise_together as denoise_together
     from lrframe.tuning import tune as tune
     from lrframe.verdict import assess as assess
 
@@ -46,6 +48,8 @@ _HOMES = {
     "decompress": "compression",
     "denoise": "denoising",
     "denoise_file": "jobs",
+    "denoise_files": "together",
+    "denoise_together": "together",
     "estimate_noise": "estimation",
     "load": "io",
     "load_parts": "io",

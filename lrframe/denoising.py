@@ -12,9 +12,10 @@ from lrframe.engine import Grid, Progress, Stage, Traits, Whitening, check_devic
 from lrframe.errors import InputError
 from lrframe.estimation import Given, find_noise
 from lrframe.image import Image
-from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, with_phase
+from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, as_noise_scan, with_phase
 from lrframe.limits import memory_budget, require_memory
 from lrframe.noise import Noise
+from lrframe.noise_volumes import split_noise_volumes, with_noise_volumes
 from lrframe.parts import layers_of
 from lrframe.pipeline import NoiseSettings, Pipeline
 from lrframe.pipeline.record import check_repeat, checksums, with_record
@@ -44,6 +45,8 @@ def denoise(
     coils: int | None = None,
     correlation: float | Sequence[float] | Array | str | None = None,
     noise_scan: ImageLike | None = None,
+    noise_phase: ImageLike | None = None,
+    noise_volumes: int | None = None,
     phase: ImageLike | None = None,
     phase_units: str | None = None,
     mask: ImageLike | None = None,
@@ -82,6 +85,10 @@ def denoise(
         Between neighbouring voxels. Default: estimated, or none if `sigma` is a number.
     noise_scan : Image, array or path
         A scan with no signal, on the same grid, to take the noise from.
+    noise_phase : Image, array or path
+        The phase that goes with a magnitude `noise_scan`, if the image has one too.
+    noise_volumes : int
+        The last so many volumes hold only noise. They give the level, and come back unchanged.
     phase, phase_units
         The phase that goes with a magnitude `image`, which makes the result complex. Its units are
         ``"radians"``, ``"degrees"``, ``"signed-4096"`` or ``"unsigned-4096"``; a full turn in radians needs none.
@@ -126,8 +133,14 @@ def denoise(
     if phase is not None:
         image = with_phase(image, phase, phase_units)
         inputs |= checksums({"phase": image.data})
-    elif phase_units is not None:
+    elif phase_units is not None and noise_phase is None:
         raise InputError("phase units were given, but no phase")
+    whole, noise_scan = image, as_noise_scan(noise_scan, noise_phase, phase_units)
+    if noise_volumes:
+        if noise_scan is not None:
+            raise InputError("give noise volumes or a noise scan, not both")
+        image, noise_scan = split_noise_volumes(image, noise_volumes)
+        inputs["noise_volumes"] = str(noise_volumes)
     grid = Grid(image.spatial_shape, image.voxel_size)
     inside = None if mask is None else as_mask(mask, image)
     guide = None if guide is None else as_guide(guide, image)
@@ -178,7 +191,7 @@ def denoise(
         lowered = result.noise.scaled(factor)
         del result
         result = run(lowered, factor)
-    return result
+    return with_noise_volumes(result, given.with_modality(whole)) if noise_volumes else result
 
 
 def _weakened(denoised: Array, source: Array, strength: float | None) -> Array:

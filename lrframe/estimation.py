@@ -71,7 +71,7 @@ class Given:
                 raise InputError(f"the noise scan has grid {scan.spatial_shape}, not the image's {image.spatial_shape}")
         settings = settings.replace(**options)
         if scan is not None and (sigma_map is not None or settings.sigma is not None):
-            raise InputError("give a sigma or a noise scan, not both")
+            raise InputError("give a sigma or a noise scan, not both; noise volumes count as a noise scan")
         return cls(settings, sigma_map, autocorrelation, scan, volume_sigmas)
 
     @property
@@ -166,7 +166,7 @@ def find_noise(volumes: Volumes, given: Given, image: Image, registry: Registry,
         count = np.count_nonzero((volumes.values < 0) & volumes.usable)
         raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
     if seen is not volumes and volumes.is_complex != seen.is_complex:
-        raise InputError("the image and the noise scan must both be complex, or neither")
+        raise InputError("the image and the noise scan must both be complex, or neither; see --phase and --noise-phase")
     estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
     with estimator.blamed():
         found = _checked(estimator.estimate(observation), observation, estimator)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lrframe.arrays import Array, Mask, Shape
-from lrframe.errors import InputError, suggest
+from lrframe.errors import InputError, located, suggest
 from lrframe.grids import check_same_grid, in_axis_order
 from lrframe.image import Image
 from lrframe.io import load
@@ -18,6 +18,7 @@ ImageLike: TypeAlias = Image | Array | str | os.PathLike[str]
 
 PHASE_TURNS = {"radians": 2 * np.pi, "degrees": 360.0, "signed-4096": 8192.0, "unsigned-4096": 4096.0}
 """A full turn in each unit. The signed integers run from -4096 to 4095, the unsigned from 0 to 4095."""
+OF_EACH_SCAN = ("phase", "noise_scan", "noise_phase")
 
 
 def as_image(image: ImageLike, axes: str | None, voxel_size: Sequence[float] | None) -> Image:
@@ -95,6 +96,27 @@ def with_phase(magnitude: Image, phase: ImageLike, units: str | None) -> Image:
     # A voxel with no phase is left as it is, like any other that holds no data.
     values = magnitude.data * np.exp(2j * np.pi / turn * angles.astype(np.float32))
     return dataclasses.replace(magnitude, data=values.astype(np.complex64))
+
+
+def as_noise_scan(scan: ImageLike | None, phase: ImageLike | None, units: str | None) -> ImageLike | None:
+    if phase is None:
+        return scan
+    if scan is None:
+        raise InputError("the phase of a noise scan was given, but no noise scan")
+    with located("the noise scan"):
+        return with_phase(as_image(scan, None, None), phase, units)
+
+
+def options_of_each(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    """Give each of several scans its own of the options that may be lists. A noise scan can serve them all."""
+    each = [dict(options) for _ in range(count)]
+    for key in (key for key in OF_EACH_SCAN if options.get(key) is not None):
+        values = options[key] if isinstance(options[key], list | tuple) else [options[key]]
+        if len(values) != count and (key == "phase" or len(values) != 1):
+            raise InputError(f"give one {key.replace('_', ' ')} for each scan: there are {len(values)} for {count}")
+        for index, own in enumerate(each):
+            own[key] = values[index % len(values)]
+    return each
 
 
 def as_guide(guide: ImageLike, image: Image) -> Array:

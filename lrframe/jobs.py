@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from lrframe.io.atomic import written_folder
 from lrframe.io.files import PathLike, each_series, on_grid_of
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
+from lrframe.phase_output import PhaseOutput
 from lrframe.result import Result
 from lrframe.verdict import GOOD, assess
 
@@ -43,7 +45,8 @@ def denoise_file(
     """
     source = Path(source)
     extras = {"noise_map": noise_map, "rank_map": rank_map, "residual": residual, "report": report}
-    outputs = Outputs(Path(target), dtype=dtype, overwrite=overwrite, **{k: Path(v) for k, v in extras.items() if v})
+    paths: dict[str, Any] = {role: Path(path) for role, path in extras.items() if path}
+    outputs = Outputs(Path(target), dtype=dtype, overwrite=overwrite, **paths)
     with memory_budget(memory):
         _run(source, outputs, series, like, options)
 
@@ -57,11 +60,26 @@ def _run(
         _denoise_every_series(source, outputs, options)
         return
     parts = load_scan(source, series, like)
-    inputs = [source, like, *(value for key, value in options.items() if key != "pipeline")]
-    outputs.check(parts, [Path(path) for path in inputs if isinstance(path, str | os.PathLike)])
-    results = denoise_parts(parts, outputs, options)
+    outputs = with_phase_output(outputs, parts, options)
+    outputs.check(parts, [source, *paths_among(options | {"like": like})])
+    tell_outcome(outputs, denoise_parts(parts, outputs, options))
+
+
+def with_phase_output(outputs: Outputs, parts: list[Image], options: dict[str, Any]) -> Outputs:
+    if options.get("phase") is None or len(parts) > 1:
+        return outputs
+    return replace(outputs, phase=PhaseOutput.beside(outputs.image, options["phase"], options.get("phase_units")))
+
+
+def paths_among(options: dict[str, Any]) -> list[Path]:
+    """Return the files that a run reads beside the scan."""
+    return [Path(value) for key, value in options.items() if key != "pipeline" and isinstance(value, str | os.PathLike)]
+
+
+def tell_outcome(outputs: Outputs, results: list[Result]) -> None:
     found = "; ".join(str(result.noise) for result in results)
-    _log.info("Wrote %s%s.", outputs.image, f" ({found})" if found else "")
+    phase = f" and {outputs.phase.path}" if outputs.phase and results else ""
+    _log.info("Wrote %s%s%s.", outputs.image, phase, f" ({found})" if found else "")
     _tell_verdicts(results)
 
 

@@ -12,6 +12,7 @@ from lrframe.errors import InputError
 from lrframe.image import Image
 from lrframe.io import check_output, save
 from lrframe.io.names import is_dicom_target
+from lrframe.phase_output import PhaseOutput
 from lrframe.report.page import check_report, write_report
 from lrframe.result import Result
 
@@ -27,17 +28,22 @@ class Outputs:
     report: Path | None = None
     dtype: DTypeLike | None = None
     overwrite: bool = False
+    phase: PhaseOutput | None = None
 
     @property
     def extras(self) -> list[Path]:
         return [path for path in (self.noise_map, self.rank_map, self.residual, self.report) if path]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.image, *self.extras, *([self.phase.path] if self.phase else [])]
 
     def check(self, parts: list[Image], inputs: Iterable[Path]) -> None:
         """Raise now whatever writing would raise after the work. The scan's path comes first in `inputs`."""
         source, extras = parts[0], self.extras
         sources = [path.resolve() for path in inputs]
         taken = list(sources)
-        for path in (self.image, *extras):
+        for path in self.paths:
             if path.resolve() in taken:
                 raise InputError(
                     f"{path}: is an input or another output, and is never overwritten; choose another name"
@@ -47,6 +53,8 @@ class Outputs:
             if source.source and source.source.sidecars and _stem(path) == _stem(self.image.resolve()):
                 raise InputError(f"{self.image}: its sidecars would be those of {path.name}; choose another name")
         check_output(parts, self.image, dtype=self.dtype, overwrite=self.overwrite)
+        if self.phase:
+            check_output(self.phase.source, self.phase.path, overwrite=self.overwrite)
         blank = source.with_map(np.broadcast_to(np.float32(0), source.spatial_shape))
         for path in extras:
             if len(parts) > 1 and path != self.report:
@@ -75,6 +83,8 @@ class Outputs:
             save(residual, self.residual, overwrite=self.overwrite)
         if self.report:
             _log.info("%s", write_report(result, self.report, overwrite=self.overwrite))
+        if self.phase:
+            save(self.phase.image(result), self.phase.path, overwrite=self.overwrite)
         save(images, self.image, dtype=self.dtype, overwrite=self.overwrite)
 
 

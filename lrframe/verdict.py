@@ -67,7 +67,7 @@ def assess(result: Result) -> Verdict:
 
 def removed_by_volume(result: Result) -> Array:
     """Return `Verdict.removed` for each volume of a series. NaN where too little of the body was denoised to tell."""
-    return np.array([evidence.removed if evidence else np.nan for evidence in _each_volume(result)])
+    return np.array([body.evidence.removed if body else np.nan for body in _each_volume(result)])
 
 
 def _as_a_whole(result: Result, body: "_Body") -> Verdict:
@@ -75,7 +75,7 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
     safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, 1)
-    figures = evidence.removed, coarse, float(np.median(np.abs(clean.mean(axis=1)) / levels)), left, safe_factor
+    figures = evidence.removed, coarse, body.snr, left, safe_factor
 
     given = 1.0
     if result.is_level_given and left > _ALL_GONE and (blind := estimate_noise(result.source)).typical_sigma:
@@ -96,7 +96,7 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
     return Verdict(GOOD, words, *figures)
 
 
-def _each_volume(result: Result) -> list["_Evidence | None"]:
+def _each_volume(result: Result) -> list["_Body | None"]:
     image = result.source
     if "c" in image.axes or math.prod(image.series_shape) == 1:
         return []
@@ -105,20 +105,23 @@ def _each_volume(result: Result) -> list["_Evidence | None"]:
     for index in np.ndindex(image.series_shape):
         corners = np.vstack([np.repeat(np.c_[list(index)], _VOLUME_PATCHES, axis=1), places.corners])
         body = _Body.of(result, replace(places, corners=corners))
-        found.append(body.evidence if body and len(body.levels) >= _FEWEST_IN_A_VOLUME else None)
+        found.append(body if body and len(body.levels) >= _FEWEST_IN_A_VOLUME else None)
     return found
 
 
-def _with_odd_volumes(verdict: Verdict, volumes: list["_Evidence | None"]) -> Verdict:
+def _with_odd_volumes(verdict: Verdict, volumes: list["_Body | None"]) -> Verdict:
     """A few volumes, such as a lone b=0, hardly show in the whole."""
-    judged = {number: evidence for number, evidence in enumerate(volumes, start=1) if evidence}
+    bodies = {number: body for number, body in enumerate(volumes, start=1) if body}
+    judged = {number: body.evidence for number, body in bodies.items()}
     # One volume has few patches, and there are many volumes, so each must be further off than the whole.
     excess = {number: max(one.coarse / _MOST_COARSE, _LEAST_ROOM / one.room) for number, one in judged.items()}
     if harmed := [number for number in judged if excess[number] > _MOST_COARSE]:
         words = f"{_named(harmed)} changed by more than noise explains, so detail may be lost there."
         return replace(verdict, name=TOO_MUCH, explanation=words)
-    usual = np.median([one.room for one in judged.values()]) if judged else 1.0
-    noisy = [number for number, one in judged.items() if one.room > _CLEARLY_OFF * max(usual, 1) and one.is_piled]
+    room, snr = np.median([(body.evidence.room, body.snr) for body in bodies.values()] or [(1, 1)], axis=0)
+    # Texture grows with a volume's brightness, and noise does not.
+    usual = {number: max(room, 1) * max(body.snr / (snr or 1), 1) for number, body in bodies.items()}
+    noisy = [number for number, one in judged.items() if one.room > _CLEARLY_OFF * usual[number] and one.is_piled]
     if kept := [number for number in noisy if judged[number].left > _NONE_GONE]:
         words = f"{_named(kept)} kept a grain that is stronger than the others', and looks like noise."
         return replace(verdict, name=TOO_LITTLE, explanation=words)
@@ -137,6 +140,10 @@ class _Body(NamedTuple):
     clean: Array
     levels: Array
     evidence: "_Evidence"
+
+    @property
+    def snr(self) -> float:
+        return float(np.median(np.abs(self.clean.mean(axis=1)) / self.levels))
 
     @classmethod
     def of(cls, result: Result, patches: Patches) -> "_Body | None":

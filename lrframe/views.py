@@ -37,9 +37,9 @@ def shown_volume(image: Image) -> tuple[int, ...]:
     return tuple(length // 2 for length in image.series_shape)
 
 
-def shown_values(image: Image) -> Array:
-    """Return that volume, as a magnitude if it is complex."""
-    volume = image.space_last(image.data)[shown_volume(image)]
+def shown_values(image: Image, index: tuple[int, ...] | None = None) -> Array:
+    """Return that volume or another, as a magnitude if it is complex."""
+    volume = image.space_last(image.data)[index or shown_volume(image)]
     return np.abs(volume) if volume.dtype.kind == "c" else volume
 
 

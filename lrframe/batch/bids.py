@@ -13,10 +13,12 @@ from lrframe.arrays import Array
 from lrframe.errors import InputError
 from lrframe.io.names import known_suffix
 from lrframe.io.sidecars import SIDECAR_SUFFIXES, read_sidecar
+from lrframe.phase_output import as_phase_name
 
 DESCRIPTION = "dataset_description.json"
 IGNORED = "*.lrframe.toml\n*.html\n*.csv\n"
 
+_RUNS = ("bold", "cbv", "dwi")
 _LEFT_ALONE = {
     "a label map": "dseg|probseg|mask|defacemask",
     "a phase image": "phase|phase1|phase2|phasediff",
@@ -42,15 +44,26 @@ def reason_to_skip(path: Path) -> str | None:
     return next((reason for reason, pattern in _LEFT_ALONE.items() if re.fullmatch(pattern, suffix)), None)
 
 
-def as_phase(name: str) -> str:
-    return "_part-phase_".join(name.rsplit("_part-mag_", 1))
-
-
 def phase_of(magnitude: Path) -> Path | None:
     if "part-mag" not in _parts(magnitude)[0]:
         return None
-    stem = as_phase(magnitude.name[: -len(known_suffix(magnitude) or "")])
+    stem = as_phase_name(magnitude.name[: -len(known_suffix(magnitude) or "")])
     return next(filter(Path.is_file, (magnitude.with_name(stem + ending) for ending in (".nii.gz", ".nii"))), None)
+
+
+def noise_scan_of(image: Path) -> Path | None:
+    """Return the magnitude of the noRF scan beside a functional or diffusion run, whose entities the run has too."""
+    (entities, suffix), found = _parts(image), []
+    for path in sorted(image.parent.glob("*_noRF.nii*")):
+        own = _parts(path)[0] - {"part-mag"}
+        is_meant = f"mod-{suffix}" in own or suffix in _RUNS
+        if is_meant and own <= entities | {f"mod-{suffix}"} and known_suffix(path):
+            found.append((len(own), path))
+    return max(found)[1] if found else None
+
+
+def without_echo(name: str) -> str:
+    return re.sub("_echo-[0-9]+(?=_[^/]*$)", "", name)
 
 
 def described(stem: str, word: str, *, replace: bool = False) -> str:

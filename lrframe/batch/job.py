@@ -30,6 +30,8 @@ class Job(Settings):
     dicom: Literal["dicom", "nifti"] = parameter("dicom", "The format in which DICOM series are written.")
     dtype: str | None = parameter(None, "Type to store in NIfTI files. Default: float32.")
     phase_units: str | None = parameter(None, "Of BIDS phase images. Default: from the sidecar and the range.")
+    noise_volumes: int | None = parameter(None, "So many volumes at the end of each series hold only noise.", ge=0)
+    echoes_together: bool = parameter(True, "Denoise the echoes of a BIDS scan together.")
     device: Literal["cpu", "cuda"] = parameter("cpu", "Where the stages run.")
     noise_map: bool = parameter(False, "Also write each scan's noise level.")
     rank_map: bool = parameter(False, "Also write the rank kept.")

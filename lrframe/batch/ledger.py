@@ -26,7 +26,7 @@ class Ledger:
         self._job, self._folder = job, Path(job.output)
         assert isinstance(job.pipeline, Pipeline)
         stages = job.pipeline.replace(description=None, record=None).to_toml()
-        self._recipe = _digest([stages, job.set, job.dtype, job.phase_units])
+        self._recipe = _digest([stages, job.set, job.dtype, job.phase_units, *filter(None, [job.noise_volumes])])
         self._entries: dict[str, dict[str, Any]] = {}
         self._owned: set[str] = set()
         self._pending: dict[str, dict[str, Any]] = {}
@@ -80,7 +80,7 @@ class Ledger:
         if entry["row"]["status"] == SKIPPED:
             return Row(**entry["row"])
         sizes = entry["sizes"]
-        is_whole = set(scan.outputs(self._job).values()) <= set(sizes)
+        is_whole = set(scan.all_outputs(self._job)) <= set(sizes)
         if is_whole and all(_size(self._folder / name) == size for name, size in sizes.items()):
             return dataclasses.replace(Row(**entry["row"]), status=KEPT)
         return None
@@ -116,7 +116,7 @@ class Ledger:
             names.append(record_path(Path(name)).as_posix())
             if suffix := known_suffix(Path(name)):
                 names += [name[: -len(suffix)] + ending for ending in SIDECAR_SUFFIXES]
-        return names
+        return names + [name for echo in scan.echoes for name in self._files(echo)]
 
     def _add(self, entry: dict[str, Any]) -> None:
         self._owned.update(entry.get("claims", ()))

@@ -99,7 +99,7 @@ def run_batch(
 
 
 def _clash(scan: Scan, job: Job, owners: dict[str, str]) -> Row | None:
-    for name in () if scan.skipped else scan.outputs(job).values():
+    for name in () if scan.skipped else scan.all_outputs(job):
         if (owner := owners.setdefault(name, scan.name)) != scan.name:
             return Row(scan.name, FAILED, note=f"{name} would also be written for {owner}; rename one of them")
     return None

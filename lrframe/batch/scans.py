@@ -13,6 +13,7 @@ from lrframe.batch.cohort import TABLE
 from lrframe.batch.job import EXTRAS, Job
 from lrframe.io.names import MODULES, files_under, known_suffix, split_name
 from lrframe.io.sidecars import SIDECAR_SUFFIXES
+from lrframe.phase_output import as_phase_name
 
 _LABEL_WORDS = re.compile(
     r"[a-z]*masks?|(a|d|prob)?seg(mentations?)?|(a|wm)parc|rois?|labels?|labelmap|parcellation|atlas"
@@ -37,15 +38,27 @@ class Scan:
     """Outliers are sought among scans of one kind."""
     skipped: str | None = None
     """Why it is left alone."""
+    noise_scan: Path | None = None
+    noise_phase: Path | None = None
+    echoes: tuple["Scan", ...] = ()
+    """The later ones, which are denoised together with it."""
+
+    @property
+    def members(self) -> list["Scan"]:
+        return [self, *self.echoes]
 
     @property
     def inputs(self) -> list[Path]:
-        return [*self.files, *filter(None, [self.phase]), *self.sidecars]
+        own = [*self.files, *filter(None, [self.phase, self.noise_scan, self.noise_phase]), *self.sidecars]
+        return own + [path for echo in self.echoes for path in echo.inputs]
+
+    def all_outputs(self, job: Job) -> list[str]:
+        return [name for scan in self.members for name in scan.outputs(job).values()]
 
     def outputs(self, job: Job) -> dict[str, str]:
         """Return the name of each file or folder that the job writes for it, by role."""
         stem = self.output[: len(self.output) - len(known_suffix(Path(self.output)) or "")]
-        names = {"image": self.output} | ({"phase": bids.as_phase(self.output)} if self.phase else {})
+        names = {"image": self.output} | ({"phase": as_phase_name(self.output)} if self.phase else {})
         for role in (role for role in EXTRAS if getattr(job, role)):
             word = role.replace("_", "")
             names[role] = (bids.described(stem, word, replace=True) if self.is_bids else f"{stem}_{word}") + ".nii.gz"
@@ -65,7 +78,16 @@ def find_scans(job: Job) -> list[Scan]:
     if not is_bids:
         others = [path for path in paths if not known_suffix(path) and path.suffix.lower() not in _NEVER_DICOM]
         scans += _dicom_scans(others, root, {Path(scan.name).parent for scan in scans}, job)
-    return sorted((scan for scan in scans if _is_wanted(scan.name, job)), key=lambda scan: scan.name)
+    scans = sorted((scan for scan in scans if _is_wanted(scan.name, job)), key=lambda scan: scan.name)
+    return _with_echoes_joined(scans) if is_bids and job.echoes_together else scans
+
+
+def _with_echoes_joined(scans: list[Scan]) -> list[Scan]:
+    groups: dict[tuple[str, bool], list[Scan]] = {}
+    for scan in scans:
+        name = scan.name if scan.skipped else bids.without_echo(scan.name)
+        groups.setdefault((name, scan.phase is None), []).append(scan)
+    return [dataclasses.replace(first, echoes=tuple(later)) for first, *later in groups.values()]
 
 
 def _is_wanted(name: str, job: Job) -> bool:
@@ -87,7 +109,7 @@ def _plain_scan(path: Path, root: Path, present: set[Path]) -> Scan:
 
 def _bids_scan(path: Path, root: Path, inherited: bids.Inheritance) -> Scan:
     name, (stem, suffix) = path.relative_to(root), split_name(path)
-    phase = bids.phase_of(path)
+    phase, noise_scan = bids.phase_of(path), bids.noise_scan_of(path)
     return Scan(
         name.as_posix(),
         [path],
@@ -97,6 +119,8 @@ def _bids_scan(path: Path, root: Path, inherited: bids.Inheritance) -> Scan:
         is_bids=True,
         kind=re.sub("(sub|ses|run)-[^_]*_", "", stem),
         skipped=bids.reason_to_skip(path),
+        noise_scan=noise_scan,
+        noise_phase=bids.phase_of(noise_scan) if noise_scan and phase else None,
     )
 
 

@@ -16,18 +16,23 @@ from lrframe.batch import bids
 from lrframe.batch.cohort import DONE, FAILED, SKIPPED, Row
 from lrframe.batch.job import Job
 from lrframe.batch.scans import Scan
-from lrframe.errors import InputError, LrframeError
+from lrframe.errors import LrframeError
 from lrframe.image import Image
-from lrframe.inputs import PHASE_TURNS
-from lrframe.io import load, save
+from lrframe.inputs import OF_EACH_SCAN
+from lrframe.io import load
 from lrframe.io.atomic import make_folder
 from lrframe.io.sidecars import modality_of, units_of
 from lrframe.jobs import denoise_parts
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
+from lrframe.phase_output import PhaseOutput
+from lrframe.pipeline import Pipeline
 from lrframe.result import Result
-from lrframe.verdict import assess
+from lrframe.together import denoise_together
+from lrframe.together.stack import check_stackable
+from lrframe.verdict import GOOD, assess
 
+_log = logging.getLogger(__name__)
 _SAMPLE_SIZE = 20_000
 _MOSTLY_EQUAL = 0.85
 
@@ -46,28 +51,18 @@ def run_scan(scan: Scan, job: Job, workers: int | None, memory: float | str | No
 
 
 def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
-    names = scan.outputs(job)
-    paths = {role: Path(job.output, name) for role, name in names.items()}
     options: dict[str, Any] = {"pipeline": job.pipeline, "overrides": job.set, "workers": workers, "device": job.device}
     parts = _load(scan, scan.files[0], job)
     if _is_label_map(parts[0]):
         return Row(scan.name, SKIPPED, note="a label map")
-    if scan.phase:
-        phase = _load(scan, scan.phase, job)[0]
-        assert phase.source is not None
-        units = job.phase_units or bids.phase_units(phase.data, phase.source.sidecars[".json"])
-        options |= {"phase": phase, "phase_units": units}
-    dtype = None if scan.is_dicom and job.dicom == "dicom" else job.dtype
-    # Whether the files may be replaced was settled when the batch was planned.
-    outputs = Outputs(dtype=dtype, overwrite=True, **{role: path for role, path in paths.items() if role != "phase"})
-    make_folder(outputs.image.parent)
-    outputs.check(parts, scan.files[:1])
-    results = denoise_parts(parts, outputs, options)
-    if not results:
+    outputs, own = _prepare(scan, parts, job)
+    if scan.echoes:
+        results = _denoise_echoes(scan, parts[0], outputs, options | own, job)
+    elif not (results := denoise_parts(parts, outputs, options | own)):
         return Row(scan.name, DONE, scan.output)
-    if scan.phase:
-        save(_as_phase(results[0], phase, units), paths["phase"], overwrite=True)
-    noise, verdict, image = results[0].noise, assess(results[0]), parts[0]
+    verdicts = [assess(result) for result in results[: len(scan.members)]]
+    noise, image = results[0].noise, parts[0]
+    verdict = next((one for one in verdicts if one.name != GOOD), verdicts[0])
     return Row(
         scan.name,
         DONE,
@@ -79,8 +74,52 @@ def _denoise(scan: Scan, job: Job, workers: int | None) -> Row:
         snr=verdict.snr if math.isfinite(verdict.snr) else None,
         removed=verdict.removed,
         verdict=verdict.name,
-        report=names.get("report", ""),
+        report=scan.outputs(job).get("report", ""),
+        note=f"{len(results)} echoes were denoised together." if scan.echoes else "",
     )
+
+
+def _prepare(scan: Scan, parts: list[Image], job: Job) -> tuple[Outputs, dict[str, Any]]:
+    """Check a scan's outputs. Return them, and the options that are its own."""
+    paths: dict[str, Any] = {role: Path(job.output, name) for role, name in scan.outputs(job).items()}
+    options = _noise_options(scan, parts[0], job)
+    if scan.phase:
+        phase = _load(scan, scan.phase, job)[0]
+        assert phase.source is not None
+        units = job.phase_units or bids.phase_units(phase.data, phase.source.sidecars[".json"])
+        options |= {"phase": phase, "phase_units": units}
+        paths["phase"] = PhaseOutput(paths["phase"], phase, units)
+    dtype = None if scan.is_dicom and job.dicom == "dicom" else job.dtype
+    # Whether the files may be replaced was settled when the batch was planned.
+    outputs = Outputs(dtype=dtype, overwrite=True, **paths)
+    make_folder(outputs.image.parent)
+    outputs.check(parts, scan.files[:1])
+    return outputs, options
+
+
+def _noise_options(scan: Scan, image: Image, job: Job) -> dict[str, Any]:
+    assert isinstance(job.pipeline, Pipeline)
+    if scan.noise_scan is None:
+        return {"noise_volumes": job.noise_volumes} if image.series_shape else {}
+    if job.pipeline.noise.sigma is not None or "noise.sigma" in job.set:
+        return {}
+    if scan.phase and not scan.noise_phase:
+        _log.warning("Its noRF scan has no phase, so the noise was estimated instead.")
+        return {}
+    return {"noise_scan": scan.noise_scan, "noise_phase": scan.noise_phase}
+
+
+def _denoise_echoes(scan: Scan, first: Image, outputs: Outputs, options: dict[str, Any], job: Job) -> list[Result]:
+    """`outputs` and `options` are the first echo's."""
+    images = [first, *(_load(echo, echo.files[0], job)[0] for echo in scan.echoes)]
+    check_stackable(images, [Path(echo.name).name for echo in scan.members])
+    plans = [(outputs, options)]
+    plans += [_prepare(echo, [image], job) for echo, image in zip(scan.echoes, images[1:], strict=True)]
+    lists = {key: [own.get(key) for _, own in plans] for key in OF_EACH_SCAN}
+    results = denoise_together(images, **options | lists)
+    for (planned, _), image, result in zip(plans, images, results, strict=True):
+        planned.write([image], [result])
+    return results
 
 
 def _load(scan: Scan, path: Path, job: Job) -> list[Image]:
@@ -109,18 +148,6 @@ def _is_label_map(image: Image) -> bool:
     if not (here == np.rint(here)).all() or not here.any():
         return False
     return bool(np.mean((here == beside)[here != 0]) > _MOSTLY_EQUAL and here.min() >= 0)
-
-
-def _as_phase(result: Result, phase: Image, units: str) -> Image:
-    """Return the denoised phase in the units and the range of the input's."""
-    if result.data.shape != phase.data.shape:
-        raise InputError("the phase and the magnitude differ in shape")
-    turn = PHASE_TURNS[units]
-    angles = np.angle(result.data) * np.float32(turn / (2 * np.pi))
-    angles = angles % turn if np.nanmin(phase.data) >= 0 else angles
-    return phase.with_data(
-        np.where(np.isfinite(angles) & (result.data != 0), angles, phase.data), record=result.image.record
-    )
 
 
 @contextlib.contextmanager

@@ -1,8 +1,9 @@
 """The commands and their options. Each imports what it needs when it runs, so that help is quick."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -19,6 +20,7 @@ from lrframe.cli.options import (
     Memory,
     Modality,
     NoiseModel,
+    NoiseVolumes,
     Overwrite,
     PhaseUnits,
     PipelineName,
@@ -52,8 +54,12 @@ def _options(
 @app.command()
 @explained_failures()
 def denoise(
-    source: Scan,
-    target: Target,
+    sources: Annotated[
+        list[Path], Argument(metavar="IN...", help="An image file, or a DICOM file or folder. Or several on one grid.")
+    ],
+    target: Annotated[
+        Path, Argument(metavar="OUT", help="A file, whose ending sets the format, or a folder for DICOM or several.")
+    ],
     pipeline: PipelineName = "default",
     assignments: Assignments = None,
     strength: Strength = None,
@@ -62,8 +68,14 @@ def denoise(
     modality: Modality = None,
     noise: NoiseModel = None,
     coils: Coils = None,
-    noise_scan: Annotated[Path | None, Option(metavar="F", help="Take the noise from a scan with no signal.")] = None,
-    phase: Annotated[Path | None, Option(metavar="F", help="The phase that goes with a magnitude IN.")] = None,
+    noise_scan: Annotated[
+        list[Path] | None, Option(metavar="F", help="Take the noise from a scan with no signal.")
+    ] = None,
+    noise_phase: Annotated[list[Path] | None, Option(metavar="F", help="The phase of the noise scan.")] = None,
+    noise_volumes: NoiseVolumes = None,
+    phase: Annotated[
+        list[Path] | None, Option(metavar="F", help="The phase of each magnitude IN. It is written beside OUT.")
+    ] = None,
     phase_units: PhaseUnits = None,
     mask: MaskFile = None,
     guide: Annotated[Path | None, Option(metavar="G", help="Match patches on this image, on the same grid.")] = None,
@@ -82,15 +94,21 @@ def denoise(
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Denoise an image, say how it went, and write a record of the run beside the result."""
+    """Denoise an image, or several together, say how it went, and write a record of the run beside the result."""
+    from lrframe.inputs import options_of_each
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
     overrides, level = parse_assignments(assignments or []), number_or_path(sigma)
     chosen = lrframe.Pipeline.load(pipeline)
+    of_each: dict[str, Any] = {"phase": phase or None, "noise_scan": noise_scan or None}
+    of_each["noise_phase"] = noise_phase or None
+    if len(sources) == 1:
+        run, (of_each,) = partial(lrframe.denoise_file, sources[0]), options_of_each(of_each, 1)
+    else:
+        run = partial(lrframe.denoise_files, sources)
     with progress_bar(quiet) as progress:
-        lrframe.denoise_file(
-            source,
+        run(
             target,
             series=series,
             like=like,
@@ -107,8 +125,8 @@ def denoise(
             modality=modality,
             noise=noise,
             coils=coils,
-            noise_scan=noise_scan,
-            phase=phase,
+            noise_volumes=noise_volumes,
+            **of_each,
             phase_units=phase_units,
             mask=mask,
             guide=guide,

@@ -61,6 +61,9 @@ Strength = Annotated[
 ]
 Modality = Annotated[str | None, Option(metavar="M", help="MR, CT, PT, NM, US and so on. Default: from the file.")]
 PhaseUnits = Annotated[str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")]
+NoiseVolumes = Annotated[
+    int | None, Option(metavar="N", help="The last N volumes hold only noise. They give the level, and stay unchanged.")
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 

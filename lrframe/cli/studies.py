@@ -87,6 +87,7 @@ def batch(
     include: Annotated[list[str] | None, Option(metavar="PATTERN", help="Take only these scans. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these scans out. Repeatable.")] = None,
     phase_units: options.PhaseUnits = None,
+    noise_volumes: options.NoiseVolumes = None,
     report: Annotated[bool, Option("--report", help="Also write a page for each scan.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be done.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -107,7 +108,7 @@ def batch(
     changes |= {"phase_units": phase_units, "report": report, "set": job.set | parse_assignments(assignments or [])}
     changes |= {"device": device, "modality": modality}
     job = job.replace(**{key: value for key, value in changes.items() if value})
-    numbers = {"strength": strength, "sigma_factor": sigma_factor}
+    numbers = {"strength": strength, "sigma_factor": sigma_factor, "noise_volumes": noise_volumes}
     job = job.replace(**{key: value for key, value in numbers.items() if value is not None})
     with progress_bar(quiet or dry_run) as progress:
         cohort = lrframe.run_batch(

@@ -23,6 +23,7 @@ _OPTIONS = {
     "volume_sigmas": "sigma=",
     "guide": "--guide",
     "labels": "--labels",
+    "noise_volumes": "--noise-volumes",
     "noise_scan": "--noise-scan",
     "autocorrelation": "correlation=",
 }
@@ -56,6 +57,8 @@ def check_repeat(pipeline: Pipeline, inputs: dict[str, str]) -> None:
         if pipeline.noise.sigma is not None:
             _log.warning("The pipeline is the record of another image, whose noise level it fixes.")
         return
+    if "together" in (pipeline.record or {}):
+        _log.warning("The recorded run had other scans beside this one, and its record repeats only the scan's own.")
     for name in ("axes", "voxel_size"):
         if recorded.get(name, inputs[name]) != inputs[name]:
             _log.warning("The recorded run had %s %s, but this one has %s.", name, recorded[name], inputs[name])

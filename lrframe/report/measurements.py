@@ -3,14 +3,18 @@
 import io
 from typing import Any
 
+import numpy as np
+
 from lrframe.noise_plot import draw_noise
 from lrframe.report import plots
 from lrframe.report.hot_spots import hot_spots
 from lrframe.report.html import png_address
 from lrframe.report.lesions import CONTRASTS, NotMeasuredError, lesion_contrast
 from lrframe.report.scale import Scale
+from lrframe.report.series import shells_of, temporal_snr
 from lrframe.report.spectra import noise_spectra
 from lrframe.result import Result
+from lrframe.verdict import removed_by_volume
 
 
 def measurements(result: Result) -> dict[str, Any]:
@@ -21,6 +25,7 @@ def measurements(result: Result) -> dict[str, Any]:
         "noise_plot": png_address(noise_plot.getvalue()),
         "spectra": _spectra(result, length),
         "lesions": _lesions(result, length),
+        "series": _series(result),
         "pet": _pet(result) if result.source.modality == "PT" else None,
     }
 
@@ -47,6 +52,22 @@ def _lesions(result: Result, length: str) -> dict[str, Any]:
         "rows": {times: [f"{share:.0%}" for share in row] for times, row in zip(CONTRASTS, contrast.kept, strict=True)},
         "count": contrast.least_count,
     }
+
+
+def _series(result: Result) -> dict[str, Any] | None:
+    if not (removed := removed_by_volume(result)).size:
+        return None
+    shells, is_judged = shells_of(result.source), np.isfinite(removed)
+    facts: dict[str, Any] = {"residual_plot": None, "shells": [], "snr": None}
+    if is_judged.any():
+        facts["residual_plot"] = png_address(plots.volumes_plot(removed, shells))
+    for shell, members in shells.items():
+        if (values := removed[members & is_judged]).size:
+            facts["shells"].append([shell, np.count_nonzero(members), f"{values.mean():.2f}", f"{values.max():.2f}"])
+    if (snr := temporal_snr(result)) is not None:
+        before, after = (f"{median:.3g}" for median in snr.medians)
+        facts["snr"] = {"plot": png_address(plots.snr_plot(snr)), "before": before, "after": after, "over": snr.over}
+    return facts
 
 
 def _pet(result: Result) -> dict[str, Any]:

@@ -8,16 +8,18 @@ import numpy as np
 
 import lrframe
 from lrframe import views
+from lrframe.arrays import Array
 from lrframe.errors import InputError
 from lrframe.image import as_figures
 from lrframe.io.atomic import check_writable, written_together
 from lrframe.report.html import png_address, render
 from lrframe.report.scale import Scale
+from lrframe.report.series import brightness_gains, through_the_series
 from lrframe.result import Result
 from lrframe.verdict import GOOD, Verdict, assess
 
 # These keep a page to about 15 MB, unless its slices are very large.
-_MOST_PIXELS = 24e6
+_MOST_PIXELS, _MOST_SERIES_PIXELS = 24e6, 8e6
 _LEAST_SLICES, _MOST_SLICES = 5, 41
 
 
@@ -41,6 +43,12 @@ def write_report(result: Result, path: str | os.PathLike[str], *, overwrite: boo
     pixels = sum(before.slices[0].size for before, _ in pairs) * (2 * len(windows) + 1)
     least = _LEAST_SLICES if 2 * pixels < _MOST_PIXELS else 1
     count = int(np.clip(_MOST_PIXELS / pixels, least, _MOST_SLICES)) | 1
+    planes = [_plane(*pair, count, list(windows.values()), residual_window) for pair in pairs]
+    if (through := through_the_series(result)) is not None:
+        before, after = through
+        most = max(int(_MOST_SERIES_PIXELS / before.slices[0].size / (2 * len(windows) + 1)), _LEAST_SLICES)
+        gains = brightness_gains(before, source)
+        planes.append(_plane(before, after, most, list(windows.values()), residual_window, gains))
     facts = {
         "Shape": " x ".join(map(str, source.data.shape)),
         "Voxel size": " x ".join(f"{size:.3g}" for size in scale.spacing) + " mm" if scale.unit == "mm" else None,
@@ -57,7 +65,7 @@ def write_report(result: Result, path: str | os.PathLike[str], *, overwrite: boo
         is_good=verdict.name == GOOD,
         facts={name: value for name, value in facts.items() if value},
         windows=[f"{name} ({as_figures(low)} to {source.in_units(high)})" for name, (low, high) in windows.items()],
-        planes=[_plane(*pair, count, list(windows.values()), residual_window) for pair in pairs],
+        planes=planes,
         pipeline=result.pipeline.to_toml(),
         **measurements(result),
     )
@@ -72,22 +80,28 @@ def _plane(
     count: int,
     windows: list[tuple[float, float]],
     residual_window: tuple[float, float],
+    gains: Array | None = None,
 ) -> dict[str, Any]:
+    """With `gains`, the slices are those of a series' volumes, and each has its windows multiplied by its own."""
+
     def address(values: Any, window: tuple[float, float]) -> str:
         return png_address(views.png(views.grey(values, window)))
 
     length, slices = len(before.slices), []
     for index in np.unique((2 * np.arange(count) + 1) * length // (2 * count)).tolist():
         pair = before.slices[index], after.slices[index]
+        gain = 1.0 if gains is None else float(gains[index])
+        own = [(gain * low, gain * high) for low, high in windows]
         slices.append(
             {
                 "label": f"{index + 1} of {length}",
-                "input": [address(pair[0], window) for window in windows],
-                "output": [address(pair[1], window) for window in windows],
+                "input": [address(pair[0], window) for window in own],
+                "output": [address(pair[1], window) for window in own],
                 "residual": address(views.removed(*pair), residual_window),
             }
         )
     # The markup holds the first pictures shown, so that they need no script. The script takes them from there.
     middle: dict[str, Any] = slices[len(slices) // 2]
     shown = {kind: middle[kind].pop(0) for kind in ("input", "output")} | {"residual": middle.pop("residual")}
-    return {"name": before.name, "aspect": before.aspect, "slices": slices, "shown": shown}
+    slider = "Slice" if gains is None else "Volume"
+    return {"name": before.name, "slider": slider, "aspect": before.aspect, "slices": slices, "shown": shown}

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lrframe.arrays import Array, Mask
 from lrframe.image import Image
 from lrframe.report.hot_spots import HotSpot
 from lrframe.report.lesions import CONTRASTS, LesionContrast
+from lrframe.report.series import TemporalSnr
 from lrframe.report.spectra import Spectra
 from lrframe.result import Result
 from lrframe.views import View, views_of
@@ -51,6 +52,33 @@ def lesions_plot(contrast: LesionContrast, length: str) -> bytes:
     plot.yaxis.set_major_formatter(PercentFormatter(1))
     plot.grid(alpha=0.3)
     plot.legend()
+    return _png(figure)
+
+
+def volumes_plot(removed: Array, shells: dict[int, Mask]) -> bytes:
+    figure = Figure(figsize=_SIZE, layout="constrained")
+    plot, numbers = figure.subplots(), np.arange(1, len(removed) + 1)
+    for shell, members in shells.items():
+        plot.plot(numbers[members], removed[members], "o", markersize=4, label=f"b = {shell}")
+    if shells:
+        figure.legend(loc="outside upper center", ncols=5)
+    else:
+        plot.plot(numbers, removed, "o-", markersize=4)
+    plot.axhline(1, color="grey", linewidth=0.8)
+    plot.set(xlabel="volume", ylabel="residual over the noise", ylim=(0, max(1.2, 1.05 * np.nanmax(removed))))
+    plot.xaxis.set_major_locator(MaxNLocator(integer=True))
+    plot.grid(alpha=0.3)
+    return _png(figure)
+
+
+def snr_plot(snr: TemporalSnr) -> bytes:
+    figure = Figure(figsize=_SIZE, layout="constrained")
+    plots = figure.subplots(1, 2)
+    for plot, name, image in zip(plots, ("Input", "Output"), snr.maps, strict=True):
+        view = views_of(image)[0]
+        shown = plot.imshow(view.thumbnail, "magma", vmin=0, vmax=2 * max(snr.medians), extent=(0, view.aspect, 0, 1))
+        plot.set(title=name, xticks=[], yticks=[])
+    figure.colorbar(shown, ax=plots, label="temporal SNR", shrink=0.7)
     return _png(figure)
 
 

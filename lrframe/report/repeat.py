@@ -18,6 +18,7 @@ from lrframe.pipeline import NoiseSettings
 from lrframe.plugin import NoiseEstimator, Observation
 from lrframe.report.tissue import changed
 from lrframe.result import Result
+from lrframe.volumes import Volumes
 
 
 class _Known(NoiseEstimator):
@@ -28,6 +29,10 @@ class _Known(NoiseEstimator):
 
     def estimate(self, observation: Observation) -> Noise:
         return self.noise
+
+
+def known_noise(noise: Noise) -> NoiseSettings:
+    return NoiseSettings(estimator=_Known(noise=noise))
 
 
 class Crop:
@@ -47,22 +52,24 @@ class Crop:
         result, source = self._result, self._result.source
         axes = "".join(sorted(source.axes, key=lambda letter: letter not in "tc"))
         image = dataclasses.replace(source, data=np.nan_to_num(values), axes=axes, padding=~self.denoised, record=None)
-        pipeline = result.pipeline.replace(noise=NoiseSettings(estimator=_Known(noise=self.noise)), record=None)
-        with _unlogged():
+        pipeline = result.pipeline.replace(noise=known_noise(self.noise), record=None)
+        with unlogged():
             # One worker, since a report is not told how many the user allows.
             return denoise(image, pipeline=pipeline, workers=1).data
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
-    """Warnings about a crop would read as warnings about the scan."""
-    log, thread = logging.getLogger(denoise.__module__), threading.get_ident()
+def unlogged() -> Iterator[None]:
+    """Warnings about a further run would read as warnings about the scan."""
+    logs, thread = [logging.getLogger(one.__module__) for one in (denoise, Volumes)], threading.get_ident()
 
     def is_from_elsewhere(record: logging.LogRecord) -> bool:
         return record.thread != thread
 
-    log.addFilter(is_from_elsewhere)
+    for log in logs:
+        log.addFilter(is_from_elsewhere)
     try:
         yield
     finally:
-        log.removeFilter(is_from_elsewhere)
+        for log in logs:
+            log.removeFilter(is_from_elsewhere)
