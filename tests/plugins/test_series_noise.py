@@ -6,7 +6,9 @@ import pytest
 import lrframe
 from lrframe import phantoms
 from lrframe.validation import scanners
-from tests.support import data_file, rms
+from lrframe_plugins.similarity import Window
+from lrframe_plugins.solvers import Svd
+from tests.support import data_file, one_stage, rms
 
 HEAD = phantoms.head((44, 48, 20))
 
@@ -78,5 +80,6 @@ def test_dynamic_pet_gets_a_level_for_each_frame_and_keeps_its_curves(frames, bl
 def test_a_level_can_be_given_for_each_volume_of_a_magnitude():
     clean, sigmas = np.repeat(HEAD[..., None] / 4, 12, axis=3), np.tile([4.0, 12.0], 6)
     noisy = scanners.mri(clean, sigmas, coils=1).noisy
-    result = lrframe.denoise(noisy, sigma=sigmas.reshape(1, 1, 1, -1), noise="rician", workers=1)
+    windows = one_stage(Svd(), Window(search_radius=2), series="joint", patch_size=1, step=2)
+    result = lrframe.denoise(noisy, pipeline=windows, sigma=sigmas.reshape(1, 1, 1, -1), noise="rician", workers=1)
     assert np.abs((result.data - clean)[HEAD > 80].mean(axis=0)).max() < 0.02 * clean[HEAD > 80].mean()

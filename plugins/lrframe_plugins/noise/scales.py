@@ -55,7 +55,7 @@ def bounded_by_blocks(scales: Array, common: Survey, read: Callable[[int], Surve
         own = read(index)
         low, middle, high = _quartiles(own.log_sigma - common.log_sigma, np.minimum(own.weight, common.weight))
         bounded[index] = np.clip(_beyond_error(np.array([middle]), np.array([high - low]))[0], 1, scales[index])
-    return bounded
+    return np.exp(_unless_all_alike(np.log(bounded)))
 
 
 def _quartiles(values: Array, weights: Array) -> Array:
