@@ -24,6 +24,8 @@ _ALL_GONE, _NONE_GONE = 0.35, 0.8
 # Noise piles patches up at one energy, where anatomy spreads them out.
 _WIDEST_PILE = 1.6
 _MOST_CLIPPED = 0.3
+# No noise but speckle's has a dark tail. Veins and bubbles as fine as noise do.
+_DARKEST_SKEW = -0.4
 _CLEARLY_OFF = 2.0
 _VOLUME_PATCHES, _FEWEST_IN_A_VOLUME = 600, 70
 _NAMED_VOLUMES = 5
@@ -71,10 +73,11 @@ def removed_by_volume(result: Result) -> Array:
 
 
 def _as_a_whole(result: Result, body: "_Body") -> Verdict:
-    patches, clean, levels, evidence = body
+    patches, clean, levels, evidence, skew = body
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
-    safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, 1)
+    by_specks = (_DARKEST_SKEW / min(skew, _DARKEST_SKEW)) ** 2
+    safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, by_specks)
     figures = evidence.removed, coarse, body.snr, left, safe_factor
 
     given = 1.0
@@ -86,6 +89,9 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
         return Verdict(TOO_MUCH, words + _advice(result, 1 / excess), *figures)
     if coarse > _MOST_COARSE:
         words = f"Edges and detail changed by {coarse:.1f} times the noise, so some may be lost."
+        return Verdict(TOO_MUCH, words + _advice(result, safe_factor), *figures)
+    if skew < _DARKEST_SKEW:
+        words = "What was removed holds dark specks, such as small veins, which noise does not make."
         return Verdict(TOO_MUCH, words + _advice(result, safe_factor), *figures)
     if given < 1 / _CLEARLY_OFF or (left > _NONE_GONE and evidence.is_piled):
         words = f"Flat tissue still has {min(left, 1):.0%} of its grain, which looks like noise."
@@ -140,6 +146,8 @@ class _Body(NamedTuple):
     clean: Array
     levels: Array
     evidence: "_Evidence"
+    skew: float
+    """Of the residual, less three times what chance could give. 0 under speckle."""
 
     @property
     def snr(self) -> float:
@@ -153,7 +161,15 @@ class _Body(NamedTuple):
             return None
         basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
         coefficients = (np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
-        return cls(patches.only(live), clean[live], levels[live], _Evidence(*coefficients))
+        skew = _sure_skew((before - after)[live] / levels[live, None]) if result.noise.is_pointwise else 0.0
+        return cls(patches.only(live), clean[live], levels[live], _Evidence(*coefficients), skew)
+
+
+def _sure_skew(residuals: Array) -> float:
+    """A residual far under the level does no harm whatever its shape, so it counts for less."""
+    deviations = np.clip(residuals - residuals.mean(axis=1, keepdims=True), -5, 5)
+    squares = np.square(deviations)
+    return float(np.mean(squares * deviations) / max(squares.mean(), 0.5**2) ** 1.5 + 3 * math.sqrt(6 / squares.size))
 
 
 class _Evidence:

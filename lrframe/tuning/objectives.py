@@ -136,10 +136,10 @@ class Against(Objective):
         for crop, estimates in zip(self._crops, results[0], strict=True):
             volumes = zip(estimates * crop.noise.typical_sigma, self._source[:, *crop.window], crop.usable, strict=True)
             with np.errstate(all="ignore"):
-                found = [
-                    np.where(usable, self._noise.restore(estimate, noisy, usable, crop.window), np.nan_to_num(noisy))
-                    for estimate, noisy, usable in volumes
-                ]
+                found = []
+                for index, (estimate, noisy, usable) in enumerate(volumes):
+                    restored = self._noise.restore(estimate, noisy, usable, crop.window, np.s_[index : index + 1])
+                    found.append(np.where(usable, restored.reshape(noisy.shape), np.nan_to_num(noisy)))
             clean = self._clean[:, *crop.window]
             if self._by_ssim:
                 errors.append(

@@ -76,3 +76,12 @@ def test_the_command_always_says_how_it_went(command):
     np.save("scan.npy", NOISY)
     assert "Good. Flat tissue lost" in command("denoise", "scan.npy", "a.npy").stderr
     assert "--sigma-factor" in command("denoise", "scan.npy", "b.npy", "--sigma-factor", 0.3, "--quiet").stderr
+
+
+def test_the_bubbles_of_a_gel_phantom_are_noticed_in_the_residual():
+    repeats = lrframe.load(data_file("dicom/mr_siemens_mosaic/in"))
+    first, second = (repeats.data[..., index].astype(float) for index in range(2))
+    image, inside = lrframe.Image(first, repeats.affine, modality="MR"), first > first.mean()
+    # The bubbles' own grain is five times the noise.
+    assert lrframe.assess(lrframe.denoise(image, sigma=5 * (first - second)[inside].std() / 2**0.5)).name == TOO_MUCH
+    assert (lrframe.denoise(image).data - second)[inside].std() < 1.1 * (first - second)[inside].std()

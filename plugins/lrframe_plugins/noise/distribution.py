@@ -58,7 +58,7 @@ class Distribution:
             return self
         if observation.is_noise_only and len(patches):
             coils = coils_in_noise_scan(patches)
-        elif floor := find_floor(patches):
+        elif floor := find_floor(patches, is_expected=True):
             coils = floor.coils
         else:
             raise InputError("the image has no background from which to count the coils; give --coils")

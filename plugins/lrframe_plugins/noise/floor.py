@@ -17,10 +17,11 @@ class Floor(NamedTuple):
     sigma: float
 
 
-def find_floor(patches: Array) -> Floor | None:
+def find_floor(patches: Array, *, is_expected: bool = False) -> Floor | None:
     """Fit a chi distribution to the darkest plateau, where the squared magnitude has ``mean² / variance = coils``.
 
     None if there is no plateau, or if it is not skewed like a chi distribution, as a raised background is not.
+    Where a floor is expected, any clear skew will do.
     """
     floor = _darkest_plateau(patches.astype(float)) if len(patches) else patches
     if len(floor) < max(_FEWEST_PATCHES, _LEAST_SHARE * len(patches)) or floor.min() < 0:
@@ -29,7 +30,8 @@ def find_floor(patches: Array) -> Floor | None:
     floor = floor / level
     spread, error = floor.std(), math.sqrt(6 / floor.size)
     skew, found = np.mean((floor - 1) ** 3) / spread**3, np.mean(floor**2) ** 2 / np.var(floor**2)
-    if found < _FEWEST_COILS or skew < 4 * error or abs(skew - spread) > 0.25 * spread + 3 * error:
+    is_chi = abs(skew - spread * (1 + 0.21 / found)) < 0.12 * spread + 3 * error
+    if found < _FEWEST_COILS or skew < 4 * error or not (is_chi or is_expected):
         return None
     coils = min(round(found), _MOST_COILS)
     sigma = float(level / chi_floor(coils))
