@@ -50,9 +50,10 @@ class Given:
             options["sigma"] = float(sigma)
         elif volume_sigmas is not None:
             options["sigma"] = float(np.median(volume_sigmas))
-            if options.get("model", settings.model) not in ("auto", "gaussian"):
-                raise InputError("a sigma for each volume needs the gaussian noise model")
-            options["model"] = "gaussian"
+            if (model := options.get("model", settings.model)) == "auto":
+                options["model"] = "gaussian"
+            elif "speckle" in model:
+                raise InputError("speckle has one level for all volumes; give sigma as a number")
         elif not isinstance(sigma, numbers.Real | None):
             sigma_map, options["sigma"] = as_sigma_map(sigma, image), None
         if isinstance(options.get("correlation"), np.ndarray):
@@ -70,7 +71,7 @@ class Given:
                 raise InputError(f"the noise scan has grid {scan.spatial_shape}, not the image's {image.spatial_shape}")
         settings = settings.replace(**options)
         if scan is not None and (sigma_map is not None or settings.sigma is not None):
-            raise InputError("give a sigma or a noise scan, not both")
+            raise InputError("give a sigma or a noise scan, not both; noise volumes count as a noise scan")
         return cls(settings, sigma_map, autocorrelation, scan, volume_sigmas)
 
     @property
@@ -159,12 +160,13 @@ def find_noise(volumes: Volumes, given: Given, image: Image, registry: Registry,
         is_colour=image.axes.count("c") == 1 and seen.series_shape == (image.data.shape[image.axes.index("c")],),
         voxel_size=image.voxel_size,
         map=workers.map,
+        is_complex=seen.is_complex,
     )
     if model in _NEVER_NEGATIVE and Observation(volumes.values, volumes.usable).has_negatives:
         count = np.count_nonzero((volumes.values < 0) & volumes.usable)
         raise InputError(f"{model} data cannot be negative, but {count} voxels are; use another noise model")
     if seen is not volumes and volumes.is_complex != seen.is_complex:
-        raise InputError("the image and the noise scan must both be complex, or neither")
+        raise InputError("the image and the noise scan must both be complex, or neither; see --phase and --noise-phase")
     estimator = settings.estimator or registry.find(NoiseEstimator.kind, DEFAULT_ESTIMATOR).target()
     with estimator.blamed():
         found = _checked(estimator.estimate(observation), observation, estimator)

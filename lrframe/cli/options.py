@@ -64,6 +64,9 @@ Contents = Annotated[
     str | None, Option(metavar="C", help="image, diffusion, fmri, asl, dynamic or contrasts. Default: from the files.")
 ]
 PhaseUnits = Annotated[str | None, Option(metavar="U", help="radians, degrees, signed-4096 or unsigned-4096.")]
+NoiseVolumes = Annotated[
+    int | None, Option(metavar="N", help="The last N volumes hold only noise. They give the level, and stay unchanged.")
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 
