@@ -83,7 +83,7 @@ def tell_outcome(outputs: Outputs, results: list[Result]) -> None:
     _tell_verdicts(results)
 
 
-def _tell_method(result: Result) -> None:
+def tell_method(result: Result) -> None:
     (name, reason), method = result.contents, result.pipeline.variants[0].description
     if name != "image":
         _log.info("Took the series as %s: %s.%s", name, reason, f" Method: {method}." if method else "")
@@ -109,7 +109,7 @@ def denoise_parts(parts: list[Image], outputs: Outputs, options: dict[str, Any])
     parts = [as_image(part, axes, None) for part in parts]
     results = [denoise(part, **options) for part in parts]
     for result in results:
-        _tell_method(result)
+        tell_method(result)
     outputs.write(parts, results)
     return results
 

@@ -15,7 +15,7 @@ from lrframe.io import load_parts
 from lrframe.io.atomic import make_folder
 from lrframe.io.files import PathLike
 from lrframe.io.names import DICOM_SUFFIXES, is_dicom_source, is_dicom_target
-from lrframe.jobs import paths_among, tell_outcome, with_phase_output
+from lrframe.jobs import paths_among, tell_method, tell_outcome, with_phase_output
 from lrframe.limits import memory_budget
 from lrframe.outputs import Outputs
 from lrframe.together.scans import denoise_together
@@ -61,6 +61,7 @@ def denoise_files(
         _check_distinct(plans)
         for outputs, scan, result in zip(plans, scans, denoise_together(scans, **options), strict=True):
             outputs.write([scan], [result])
+            tell_method(result)
             tell_outcome(outputs, [result])
             if together := (result.pipeline.record or {}).get("together"):
                 _log.info("It takes %.0f%% from the joint result, and the rest from its own.", 100 * together["share"])

@@ -13,6 +13,7 @@ from lrframe.engine import Progress
 from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.inputs import ImageLike, as_guide, as_image, as_labels, as_mask, options_of_each
+from lrframe.io.contents import check_b_values
 from lrframe.noise import Noise
 from lrframe.noise_volumes import split_noise_volumes, with_noise_volumes, without_noise_volumes
 from lrframe.pipeline import Pipeline
@@ -49,6 +50,9 @@ def denoise_together(scans: Sequence[ImageLike], **options: Any) -> list[Result]
     images = [as_image(scan, axes, voxel_size) for scan in scans]
     names = [f"scan {number}" for number in range(1, len(images) + 1)]
     check_stackable(images, names)
+    for image, name in zip(images, names, strict=True):
+        with located(name):
+            check_b_values(image)
     each, noise_volumes = options_of_each(options, len(images)), options.get("noise_volumes")
     for image, name in zip(images, names, strict=True) if noise_volumes else ():
         with located(name):
@@ -59,7 +63,8 @@ def denoise_together(scans: Sequence[ImageLike], **options: Any) -> list[Result]
             alone.append(denoise(image, **own, progress=runs.next_progress(1)))
     signals = [without_noise_volumes(result, noise_volumes) for result in alone] if noise_volumes else alone
     # A scan with no noise to measure has nothing to gain, and no level to be weighed by.
-    noisy = [index for index, result in enumerate(signals) if result.noise.typical_sigma]
+    # A blend would undo the perfusion map that an ASL series keeps.
+    noisy = [index for index, one in enumerate(signals) if one.noise.typical_sigma and one.contents.name != "asl"]
     if len(noisy) > 1:
         with unlogged():
             blends = _blended([signals[index] for index in noisy], runs)
@@ -80,7 +85,8 @@ class _Runs:
         return progress and (lambda share: progress((start + scans * share) / self._total))
 
     def joint(self, stack: Stack, alone: list[Result]) -> Result:
-        longest = max(alone, key=lambda result: result.data.size).pipeline
+        largest = max(alone, key=lambda result: result.data.size)
+        longest, contents = largest.pipeline, "contrasts" if largest.contents.name == "image" else largest.contents.name
         given = self._options.get("pipeline", "default")
         if not isinstance(given, Pipeline):
             given = Pipeline.load(given, registry=self._options.get("registry"))
@@ -93,6 +99,7 @@ class _Runs:
         if any(result.is_level_given for result in alone):
             pipeline, said = pipeline.replace(noise=known_noise(_stacked_noise(stack, alone))), {}
             overrides = {key: value for key, value in overrides.items() if key not in of_noise}
+        pipeline = pipeline.replace(contents=contents)
         return self._run(stack.image(), alone[0].source, len(alone), pipeline=pipeline, overrides=overrides, **said)
 
     def probed(self, result: Result, probe: Array, first: Image, scans: int) -> Array:

@@ -72,6 +72,12 @@ def test_each_delay_keeps_its_map_and_m0_is_not_mixed_in(tmp_path):
         ours(path)
 
 
+def test_asl_runs_given_together_keep_their_maps():
+    runs = [noisy_asl(np.ones(8) * height)[0] for height in (1, 2)]
+    first, _ = lrframe.denoise_together(runs, contents="asl", pipeline="fast")
+    np.testing.assert_array_equal(first.data, ours(runs[0], contents="asl", pipeline="fast"))
+
+
 def test_a_bright_m0_is_found_with_no_list():
     series = np.concatenate([10 * HEAD[..., None] + 5000, noisy_asl(np.ones(8))[0]], axis=3)
     result = ours(series, contents="asl", pipeline="fast")
