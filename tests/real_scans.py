@@ -63,7 +63,7 @@ def flipped(image, rng):
 
 
 def transposed(image, rng):
-    order = [1, 0] if image.data.ndim == 2 else [[1, 0, 2], [2, 0, 1], [0, 2, 1]][rng.integers(3)]
+    order = [1, 0] if image.data.ndim == 2 else [[1, 0, 2], [2, 1, 0], [1, 2, 0]][rng.integers(3)]
     affine = image.affine[:, [*order, *range(len(order), 4)]]
     return removed(dataclasses.replace(image, affine=affine), image.data.transpose(order)).transpose(np.argsort(order))
 

@@ -103,7 +103,7 @@ def save(
 
     write_series(images, path)
     record_path(path).unlink(missing_ok=True)
-    if (record := images[0].record) and len(images) == 1 and "[[stage]]" in record:
+    if (record := images[0].record) and len(images) == 1 and "stage]]" in record:
         with written_together() as create:
             create(record_path(path)).write(record.encode())
 

@@ -1,5 +1,7 @@
 """The script that rebuilds the noise network's weights."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -22,13 +24,13 @@ def test_pytorch_and_numpy_read_the_same_noise():
         np.testing.assert_allclose(one, other.numpy(), atol=1e-3)
 
 
-def test_a_seed_gives_the_same_weights_in_the_shipped_shapes(tmp_path, monkeypatch):
+def test_a_seed_gives_the_same_weights_in_the_shipped_shapes(tmp_path, monkeypatch, request):
     monkeypatch.syspath_prepend(ROOT / "plugins")
     from training import train
 
-    # Training keeps to one thread and flushes tiny numbers, which would outlast the test.
-    for setting in ("set_num_threads", "set_flush_denormal"):
-        monkeypatch.setattr(torch, setting, lambda value: None)
+    # Training keeps to one thread and flushes tiny numbers, which must not outlast the test.
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    monkeypatch.setattr(torch, "set_flush_denormal", lambda is_on: None)
     monkeypatch.setattr(train, "_FIRST_PAIRS", 8)
     lrframe.save(lrframe.Image(phantoms.with_noise(phantoms.head((40, 40, 40)), 2)), tmp_path / "brain.nii.gz")
     for name in ("first.npz", "second.npz"):

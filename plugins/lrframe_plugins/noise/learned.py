@@ -21,8 +21,9 @@ _GAUSSIAN = Distribution("gaussian")
 _PATCHES = 1500
 _FEWEST_BLOCKS, _LEAST_AREA = 4, 16 * 16
 _FAINT_SPECKLE, _DEVELOPED_SPECKLE = 0.18, 0.3
-# Over the level that the network reads, which is less sure with several coils.
-_MOST_RAISE, _HIGHEST_FLOOR = 1.08, 1.35
+# Against the level that the network reads, which is less sure with several coils.
+_FLOOR_PULL, _HIGHEST_FLOOR = 0.08, 1.35
+_CEILING = 1.02
 _CT_QUIET_GRAINS = 6.0
 
 
@@ -111,7 +112,10 @@ class _Scan:
             survey = dataclasses.replace(survey, log_sigma=floors)
         levels, spectrum = survey.levels(), survey.spectrum()
         if distribution.is_magnitude and covariance is None:
-            levels = self._raised_to_floor(levels, survey, distribution.coils)
+            levels = self._calibrated(levels, survey, distribution)
+        elif not (quiet or np.ptp(levels)) and spectrum is None and covariance is None:
+            # Anatomy only adds to what the flattest patches show of even, white noise.
+            levels = np.minimum(levels, _CEILING * white_level(distribution.stabilised(self._patches)))
         sigma: float | Map = survey.lattice.to_map(levels) if np.ptp(levels) else float(levels.flat[0])
         return dataclasses.replace(
             noise,
@@ -122,12 +126,18 @@ class _Scan:
             is_lasting=distribution.is_speckle and not self._observation.is_colour,
         )
 
-    def _raised_to_floor(self, levels: Array, survey: Survey, coils: int) -> Array:
-        """The mean of the darkest air gives its level far more exactly than any variance, and the body's least."""
-        if (floor := self._floor) is None or floor.coils != coils:
+    def _calibrated(self, levels: Array, survey: Survey, distribution: Distribution) -> Array:
+        """The mean of a magnitude's darkest air gives the level far more exactly than any variance.
+
+        Levels that are within the network's error of it take its value, and the air's own are never under it.
+        """
+        if (floor := self._floor) is None or floor.coils != distribution.coils:
             return levels
-        is_air = np.abs(survey.mean / (floor.sigma * chi_floor(coils)) - 1) < 0.25
-        return np.clip(floor.sigma, levels, levels * np.where(is_air | (coils > 1), _HIGHEST_FLOOR, _MOST_RAISE))
+        is_air = np.abs(survey.mean / (floor.sigma * chi_floor(floor.coils)) - 1) < 0.25
+        levels = np.clip(floor.sigma, levels, levels * np.where(is_air | (floor.coils > 1), _HIGHEST_FLOOR, 1))
+        excess = np.log(levels / floor.sigma)
+        error = _FLOOR_PULL if floor.coils == 1 else math.log(_HIGHEST_FLOOR)
+        return floor.sigma * np.exp(excess * (1 - (error / np.maximum(np.abs(excess), error)) ** 4))
 
     def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:
         """Measure a series where it holds least signal. Speckle lasts from frame to frame, so it is not there."""
