@@ -241,6 +241,8 @@ def _share_beside_mean(noise: Noise, shape: Shape) -> float:
     """Correlated noise moves a patch as a whole. Return the variance that it leaves for each other coefficient."""
     if noise.spectrum is None:
         return 1.0
+    if noise.spectrum.shape == shape:
+        return float(noise.spectrum.ravel()[1:].mean())
     in_mean = math.prod(
         np.mean(np.clip(correlation, 0, 0.98) ** np.subtract.outer(np.arange(side), np.arange(side)) ** 2)
         for correlation, side in zip(neighbour_correlation(noise.spectrum), shape, strict=True)

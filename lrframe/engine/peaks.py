@@ -22,7 +22,7 @@ MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
 # The whole contrast, in standard deviations: a feature of 8 nearly always measures more, and noise nearly never.
 _PLAIN = (5.0, 5.5)
 # The part that was lost, in standard deviations and as a share. Below these, mostly noise would be put back.
-_LOST, _LOST_SHARE = (2.25, 2.75), (0.2, 0.3)
+_LOST, _LOST_SHARE = (2.0, 2.5), (0.2, 0.3)
 # In samples of a response: a feature's own peak.
 _OWN_REACH = 2
 # A bright feature raises a multiplicative level, and so lowers its own response. It is judged by the level around it.

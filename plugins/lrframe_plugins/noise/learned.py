@@ -92,7 +92,12 @@ class _Scan:
         if (floor := self._floor) is None or not (surveys := self._each_volume(_GAUSSIAN)):
             return None
         survey = Survey.pooled(surveys)
-        if floor.sigma > _HIGHEST_FLOOR * np.median(survey.levels()[survey.weight > 0]):
+        levels, means = survey.levels()[survey.weight > 0], survey.mean[survey.weight > 0]
+        if floor.sigma > _HIGHEST_FLOOR * np.median(levels):
+            return None
+        # Speckle is shaped like a floor at every brightness. Removing that bias would remove the tissue.
+        bright = means >= np.quantile(means, 0.8)
+        if np.median(levels[bright]) > max(2 * floor.sigma, _FAINT_SPECKLE * np.median(means[bright])):
             return None
         return Distribution("rician" if floor.coils == 1 else "noncentral-chi", floor.coils)
 
@@ -222,7 +227,11 @@ class _Scan:
 
     @functools.cached_property
     def _floor(self) -> Floor | None:
-        return find_floor(self._patches)
+        """Large patches tell the floor from faint signal better, where the air has room for them."""
+        if (floor := find_floor(self._patches)) is None:
+            return None
+        large = sample_patches(self._observation.volumes, self._observation.usable, _PATCHES // 2, voxels=512)
+        return find_floor(large) or (floor if floor.coils == 1 else None)
 
     @property
     def _is_ct(self) -> bool:

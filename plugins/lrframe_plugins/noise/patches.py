@@ -12,10 +12,10 @@ from lrframe.plugin import Array, Mask, Shape
 _ENOUGH = 50
 
 
-def sample_patches(volumes: Array, usable: Mask, count: int) -> Array:
+def sample_patches(volumes: Array, usable: Mask, count: int, voxels: int = 64) -> Array:
     """Return up to `count` patches that are wholly usable and not constant. They shrink until enough fit."""
     best, axes = np.zeros((0, 2), np.float32), tuple(range(1, volumes.ndim))
-    for shape in _shapes(volumes.shape[1:]):
+    for shape in _shapes(volumes.shape[1:], voxels):
         values, inside = (sliding_window_view(one, (1, *shape)).squeeze(volumes.ndim) for one in (volumes, usable))
         corners = values.shape[: volumes.ndim]
         total = math.prod(corners)
@@ -42,10 +42,10 @@ def coarse_and_fine(patches: Array) -> tuple[Array, Array]:
     return coarse.mean(axis=1), fine.mean(axis=1)
 
 
-def _shapes(image: Shape) -> list[Shape]:
+def _shapes(image: Shape, most: int) -> list[Shape]:
     """List patches from large to small, and last those one voxel thick, for masks that are."""
     dimensions = max(1, sum(length > 1 for length in image))
-    sides = [(round(voxels ** (1 / dimensions)),) * len(image) for voxels in (64, 8)]
+    sides = [(round(voxels ** (1 / dimensions)),) * len(image) for voxels in (most, 8)]
     sides += [tuple(1 if axis == thin else 2 for axis in range(len(image))) for thin in range(len(image))]
     shapes = (tuple(map(min, side, image)) for side in sides)
     return [shape for shape in dict.fromkeys(shapes) if math.prod(shape) >= 3]

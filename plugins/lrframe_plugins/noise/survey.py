@@ -15,8 +15,8 @@ from lrframe_plugins.noise.network import Network, bell, shipped_weights
 from lrframe_plugins.noise.patches import sample_patches
 
 _BLOCKS_AT_ONCE, _BODY_PATCHES = 1000, 1000
-# The network reads low where it is unsure. Beyond a small error, this share of its error is added back.
-_SMALL_ERROR, _GIVEN_BACK, _MOST_GIVEN_BACK = 0.04, 0.8, 0.45
+# The network reads low where it is unsure. Beyond a small error, about that error is added back.
+_SMALL_ERROR, _GIVEN_BACK, _MOST_GIVEN_BACK = 0.04, 1.1, 0.6
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
 _LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.05, 0.09
 # In blocks: across layers, and within them.
