@@ -26,6 +26,8 @@ _WIDEST_PILE = 1.6
 _MOST_CLIPPED = 0.3
 # No noise but speckle's has a dark tail. Veins and bubbles as fine as noise do.
 _DARKEST_SKEW = -0.4
+# A patch holds few grains of speckle, so the flattest have only this share of the level.
+_SPECKLE_ROOM = 0.65
 _CLEARLY_OFF = 2.0
 _VOLUME_PATCHES, _FEWEST_IN_A_VOLUME = 600, 70
 _NAMED_VOLUMES = 5
@@ -162,7 +164,13 @@ class _Body(NamedTuple):
         basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
         coefficients = (np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
         skew = _sure_skew((before - after)[live] / levels[live, None]) if result.noise.is_pointwise else 0.0
-        return cls(patches.only(live), clean[live], levels[live], _Evidence(*coefficients), skew)
+        return cls(
+            patches.only(live),
+            clean[live],
+            levels[live],
+            _Evidence(*coefficients, is_speckle=not result.noise.is_pointwise),
+            skew,
+        )
 
 
 def _sure_skew(residuals: Array) -> float:
@@ -175,7 +183,7 @@ def _sure_skew(residuals: Array) -> float:
 class _Evidence:
     """Cosine coefficients of patches, from coarse to fine, in units of the level that the run took."""
 
-    def __init__(self, before: Array, after: Array) -> None:
+    def __init__(self, before: Array, after: Array, *, is_speckle: bool) -> None:
         fine = np.s_[:, int(_COARSE_SHARE * before.shape[1]) :]
         residual, by_detail = _energy(before - after), np.argsort(_energy(after))
         flat = by_detail[: math.ceil(_FLAT_SHARE * len(after))]
@@ -183,7 +191,7 @@ class _Evidence:
         grain = np.maximum(_energy(before[fine])[flat], 1e-20)
         # The flat patches' residual shows how the noise is shared between the fine frequencies and the rest.
         whole_over_fine = (residual[flat].mean() + 1e-20) / (_energy((before - after)[fine])[flat].mean() + 1e-20)
-        self.room = math.sqrt(np.median(grain) * whole_over_fine)
+        self.room = math.sqrt(np.median(grain) * whole_over_fine) / (_SPECKLE_ROOM if is_speckle else 1)
         """The most noise that flat tissue can hold."""
         self.left = math.sqrt(np.median(_energy(after[fine])[flat] / grain))
         self.removed = math.sqrt(residual.mean())
