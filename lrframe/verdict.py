@@ -20,7 +20,7 @@ _PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 2)}
 _MOST_PATCHES, _FEWEST_PATCHES = 4000, 200
 _FLAT_SHARE, _DETAILED_SHARE, _COARSE_SHARE = 1 / 7, 1 / 3, 1 / 4
 _LEAST_ROOM, _MOST_COARSE = 0.6, 1.25
-_ALL_GONE, _NONE_GONE = 0.35, 0.8
+_ALL_GONE, _NONE_GONE, _UNTOUCHED = 0.35, 0.8, 0.9
 # Noise piles patches up at one energy, where anatomy spreads them out.
 _WIDEST_PILE = 1.6
 _MOST_CLIPPED = 0.3
@@ -28,7 +28,7 @@ _MOST_CLIPPED = 0.3
 _DARKEST_SKEW = -0.4
 # A patch holds few grains of speckle, so the flattest have only this share of the level.
 _SPECKLE_ROOM = 0.65
-_CLEARLY_OFF = 2.0
+_CLEARLY_OFF, _A_LITTLE_LOW = 2.0, 0.75
 _VOLUME_PATCHES, _FEWEST_IN_A_VOLUME = 600, 70
 _NAMED_VOLUMES = 5
 
@@ -95,9 +95,10 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
     if skew < _DARKEST_SKEW:
         words = "What was removed holds dark specks, such as small veins, which noise does not make."
         return Verdict(TOO_MUCH, words + _advice(result, safe_factor), *figures)
-    if given < 1 / _CLEARLY_OFF or (left > _NONE_GONE and evidence.is_piled):
+    is_low = given < (_A_LITTLE_LOW if left > _UNTOUCHED else 1 / _CLEARLY_OFF)
+    if is_low or (left > _NONE_GONE and evidence.is_piled):
         words = f"Flat tissue still has {min(left, 1):.0%} of its grain, which looks like noise."
-        return Verdict(TOO_LITTLE, words + _advice(result, 1 / given if given < 1 / _CLEARLY_OFF else room), *figures)
+        return Verdict(TOO_LITTLE, words + _advice(result, 1 / given if is_low else room), *figures)
     if left > _NONE_GONE:
         return Verdict(GOOD, "The noise is small beside this image's fine detail, which was kept.", *figures)
     words = f"Flat tissue lost {1 - left:.0%} of its grain, and edges changed about as much as noise would change them."
@@ -218,10 +219,11 @@ def _denoised_body(result: Result, patches: Patches) -> tuple[Patches, Array, Ar
     # Saturated and clipped voxels have lost their noise, and say nothing of the rest.
     for extreme in (before.min(axis=1), before.max(axis=1)):
         kept &= np.mean(before == extreme[:, None], axis=1) < _MOST_CLIPPED
+    with np.errstate(invalid="ignore"):
+        after = before + (after - before) / (result.pipeline.strength or 1)
     means = np.where(kept[:, None], after, 0).mean(axis=1)
     kept &= means > body_threshold(means[kept])
-    before, after = before[kept], after[kept]
-    return patches.only(kept), before, before + (after - before) / (result.pipeline.strength or 1)
+    return patches.only(kept), before[kept], after[kept]
 
 
 def _patch_shape(result: Result) -> Shape:

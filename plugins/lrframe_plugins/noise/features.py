@@ -70,6 +70,11 @@ def equal_neighbours(blocks: Blocks) -> Array:
     return blocks.features[..., ENERGIES + 8]
 
 
+def log_spread(blocks: Blocks) -> Array:
+    """Return the logarithm of each block's standard deviation, of noise and anatomy together."""
+    return blocks.log_scale + np.log(np.exp(2 * blocks.features[..., : SIDE**2]).mean(axis=-1)) / 2
+
+
 def darkest_quarter(values: Array) -> Array:
     """Return the least of the means over each block's four quarters."""
     halves = np.repeat(np.eye(2, dtype=np.float32), SIDE // 2, axis=0) * 2 / SIDE

@@ -117,7 +117,7 @@ class _Scan:
             survey = dataclasses.replace(survey, log_sigma=floors)
         levels, spectrum = survey.levels(), survey.spectrum()
         if distribution.is_magnitude and covariance is None:
-            levels = self._calibrated(levels, survey, distribution)
+            levels = self._calibrated(levels, distribution)
         elif not (quiet or np.ptp(levels)) and spectrum is None and covariance is None:
             # Anatomy only adds to what the flattest patches show of even, white noise.
             levels = np.minimum(levels, _CEILING * white_level(distribution.stabilised(self._patches)))
@@ -131,17 +131,18 @@ class _Scan:
             is_lasting=distribution.is_speckle and not self._observation.is_colour,
         )
 
-    def _calibrated(self, levels: Array, survey: Survey, distribution: Distribution) -> Array:
+    def _calibrated(self, levels: Array, distribution: Distribution) -> Array:
         """The mean of a magnitude's darkest air gives the level far more exactly than any variance.
 
-        Levels that are within the network's error of it take its value, and the air's own are never under it.
+        Levels within the network's error of it take its value, as do those a little under it, since air is quietest.
         """
         if (floor := self._floor) is None or floor.coils != distribution.coils:
             return levels
-        is_air = np.abs(survey.mean / (floor.sigma * chi_floor(floor.coils)) - 1) < 0.25
-        levels = np.clip(floor.sigma, levels, levels * np.where(is_air | (floor.coils > 1), _HIGHEST_FLOOR, 1))
+        # Dark tissue can pass for a floor, so one that is far above the level counts less, and then not at all.
+        highest = math.log(_HIGHEST_FLOOR)
+        levels = levels * np.exp(np.interp(np.log(floor.sigma / levels), [0, highest, 2 * highest], [0, highest, 0]))
         excess = np.log(levels / floor.sigma)
-        error = _FLOOR_PULL if floor.coils == 1 else math.log(_HIGHEST_FLOOR)
+        error = _FLOOR_PULL if floor.coils == 1 else highest
         return floor.sigma * np.exp(excess * (1 - (error / np.maximum(np.abs(excess), error)) ** 4))
 
     def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:

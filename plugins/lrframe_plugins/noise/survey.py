@@ -9,7 +9,7 @@ import numpy as np
 
 from lrframe.plugin import Array, Mask, body_threshold
 from lrframe_plugins.noise.distribution import Distribution
-from lrframe_plugins.noise.features import SIDE, Blocks, darkest_quarter, describe, equal_neighbours
+from lrframe_plugins.noise.features import SIDE, Blocks, darkest_quarter, describe, equal_neighbours, log_spread
 from lrframe_plugins.noise.lattice import Lattice
 from lrframe_plugins.noise.network import Network, bell, shipped_weights
 from lrframe_plugins.noise.patches import sample_patches
@@ -17,6 +17,7 @@ from lrframe_plugins.noise.patches import sample_patches
 _BLOCKS_AT_ONCE, _BODY_PATCHES = 1000, 1000
 # The network reads low where it is unsure. Beyond a small error, about that error is added back.
 _SMALL_ERROR, _GIVEN_BACK, _MOST_GIVEN_BACK = 0.04, 1.1, 0.6
+_WILD = 100
 # What the network gets wrong in a whole region, and so cannot be averaged away. All are in logarithms.
 _LEAST_ERROR, _LEVEL_ERROR, _POWER_ERROR = 0.03, 0.05, 0.09
 # In blocks: across layers, and within them.
@@ -52,18 +53,25 @@ class Survey:
 
         patches = sample_patches(volume[None], usable[None], _BODY_PATCHES)
         threshold = body_threshold(patches.mean(axis=tuple(range(1, patches.ndim)), dtype=float))
+        # One wild voxel would outweigh every block that the network pools with its own.
+        low, high = np.quantile(patches.astype(float), [0.005, 0.995]) if len(patches) else (0, 0)
+        farthest = max(-low, high) + _WILD * (high - low)
 
         def read(layers: slice) -> list[Array]:
             is_usable = np.asarray(lattice.cut(usable, layers).all(axis=(3, 4, 5)))
             values = lattice.cut(volume, layers)[is_usable]
+            if not (is_tame := np.abs(values).max(axis=(1, 2, 3), initial=0) <= farthest).all():
+                is_usable[is_usable.copy()], values = is_tame, values[is_tame]
             blocks = describe(distribution.stabilised(values), is_usable, is_log_speckle=distribution.is_speckle)
             is_body = blocks.is_valid.copy()
             is_body[is_usable] &= darkest_quarter(values) > threshold
-            whole = _weighed(network, blocks)
+            # Speckle's grain is what leaves the network unsure, and is no sign of a higher level.
+            highest = np.full_like(blocks.mean, -np.inf) if distribution.is_speckle else log_spread(blocks)
+            whole = _weighed(network, blocks, highest)
             if np.array_equal(is_body, blocks.is_valid):
                 return [*whole, blocks.mean, equal_neighbours(blocks)]
             # Air can be far quieter than the body, or masked away. So the body is read again without it.
-            body = _weighed(network, blocks._replace(is_valid=is_body))
+            body = _weighed(network, blocks._replace(is_valid=is_body), highest)
             return [*_joined(whole, body), blocks.mean, equal_neighbours(blocks)]
 
         layers, rows, columns = lattice.shape
@@ -124,11 +132,13 @@ class _Weighed(NamedTuple):
     layer_weight: Array
 
 
-def _weighed(network: Network, blocks: Blocks) -> _Weighed:
+def _weighed(network: Network, blocks: Blocks, highest: Array) -> _Weighed:
+    """No error is added back beyond the level `highest`."""
     # An empty layer is read as if all its blocks were valid, and then gets no weight.
     reading = network.read(blocks._replace(is_valid=blocks.is_valid | ~blocks.is_valid.any(axis=(1, 2), keepdims=True)))
     error = np.exp(reading.log_error, dtype=float)
-    log_sigma = reading.log_sigma + np.clip(_GIVEN_BACK * (error - _SMALL_ERROR), 0, _MOST_GIVEN_BACK)
+    room = np.clip(highest - reading.log_sigma, 0, _MOST_GIVEN_BACK)
+    log_sigma = reading.log_sigma + np.clip(_GIVEN_BACK * (error - _SMALL_ERROR), 0, room)
     weight = blocks.is_valid / (error + _LEAST_ERROR) ** 2
     layer_weight = blocks.is_valid.sum(axis=(1, 2)) / (np.exp(reading.log_spectrum_error) + _LEAST_ERROR) ** 2
     return _Weighed(log_sigma, weight, reading.log_spectrum, reading.log_profile, layer_weight)
