@@ -105,6 +105,8 @@ def count_gain(patches: Array) -> float | None:
 def speckle_contrast(patches: Array) -> float:
     """Return the calmest patches' deviation over their mean, if that is the same from dark to bright, or else 0."""
     values = patches.reshape(len(patches), math.prod(patches.shape[1:])).astype(float)
+    # Saturation lowers the contrast.
+    values = values[np.mean(values == values.max(initial=0), axis=1) < 0.03]
     if len(values) < 20 or values.min() < 0:
         return 0.0
     means = values.mean(axis=1)
