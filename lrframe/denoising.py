@@ -205,7 +205,8 @@ def denoise(
         return Result(denoised, found, chosen, rank, image, not given.is_blind, holds)
 
     result = run(None, 1.0)
-    if pipeline.backs_off and given.is_blind and not of_stages and (factor := assess(result).safe_factor) < 1:
+    may_back_off = pipeline.backs_off and given.is_blind and not of_stages
+    if may_back_off and (factor := assess(result, by_volume=False).safe_factor) < 1:
         _log.info("The first try removed anatomy, so lrframe lowers the noise level by %.0f%%.", 100 * (1 - factor))
         lowered = result.noise.scaled(factor)
         del result

@@ -55,10 +55,11 @@ class Verdict:
         return f"{self.name.capitalize()}. {self.explanation}"
 
 
-def assess(result: Result) -> Verdict:
+def assess(result: Result, *, by_volume: bool = True) -> Verdict:
     """Tell whether too little was removed, or too much, without trusting the level that the run took.
 
     Where no tissue is flat enough to tell, a level that was given is compared with the default estimate.
+    With `by_volume`, each volume of a series is judged too.
     """
     image = result.source
     count = int(np.clip(image.data.size / 32, _FEWEST_PATCHES, _MOST_PATCHES))
@@ -66,7 +67,7 @@ def assess(result: Result) -> Verdict:
     if (body := _Body.of(result, everywhere)) is None:
         return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
     verdict = _as_a_whole(result, body)
-    return _with_odd_volumes(verdict, _each_volume(result)) if verdict.name == GOOD else verdict
+    return _with_odd_volumes(verdict, _each_volume(result)) if by_volume and verdict.name == GOOD else verdict
 
 
 def removed_by_volume(result: Result) -> Array:

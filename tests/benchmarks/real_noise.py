@@ -17,14 +17,20 @@ from tests.repeats import SUITE, true_noise
 from tests.support import DATA
 
 
+def above_zero(image):
+    """ANTs and DIPY lose negative values, so CT is shifted for them. The score ignores an offset."""
+    return image.data.astype(np.float32) - min(float(image.data.min()), 0)
+
+
 def with_ants(image):
-    values = np.squeeze(image.data)
+    values = np.squeeze(above_zero(image))
     result, seconds = timed(ants.denoise_image, ants.from_numpy(values, spacing=image.voxel_size[: values.ndim]))
     return result.numpy(), seconds
 
 
 def with_dipy(image):
-    return timed(lambda: nlmeans(image.data, float(estimate_sigma(image.data)[0]), rician=image.modality == "MR"))
+    values = above_zero(image)
+    return timed(lambda: nlmeans(values, float(estimate_sigma(values)[0]), rician=image.modality == "MR"))
 
 
 def runs(settings, subject):
