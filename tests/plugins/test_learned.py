@@ -47,3 +47,8 @@ def test_other_non_negative_images_are_not_taken_for_rician():
 def test_steps_between_slices_are_not_taken_for_correlated_noise(shape):
     found = lrframe.estimate_noise(blocks(shape)[1])
     assert found.spectrum is None and found.sigma == pytest.approx(SIGMA, rel=0.1)
+
+
+def test_a_little_background_is_enough_to_show_a_rician_floor():
+    clean = lrframe.load(data_file("reference/brainweb_t1.nii.gz")).data[:90, 60:160, 60:120]
+    assert estimate(phantoms.with_noise(clean, 23, "rician")).model == "rician"

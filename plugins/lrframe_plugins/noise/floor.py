@@ -8,7 +8,9 @@ import numpy as np
 from lrframe.noise import chi_floor
 from lrframe.plugin import Array
 
-_FEWEST_PATCHES, _LEAST_SHARE = 8, 0.08
+_FEWEST_PATCHES = 8
+# Of the patches. A little air can show that there is a floor, but not how many coils made it.
+_LEAST_SHARE, _LEAST_RICIAN_SHARE = 0.08, 0.015
 _FEWEST_COILS, _MOST_COILS = 0.7, 64
 
 
@@ -23,8 +25,15 @@ def find_floor(patches: Array, *, is_expected: bool = False) -> Floor | None:
     None if there is no plateau, or if it is not skewed like a chi distribution, as a raised background is not.
     Where a floor is expected, any clear skew will do.
     """
-    floor = _darkest_plateau(patches.astype(float)) if len(patches) else patches
-    if len(floor) < max(_FEWEST_PATCHES, _LEAST_SHARE * len(patches)) or floor.min() < 0:
+    if floor := _fitted(patches, _LEAST_SHARE, is_expected):
+        return floor
+    floor = _fitted(patches, _LEAST_RICIAN_SHARE, is_expected=False)
+    return floor if floor and floor.coils == 1 else None
+
+
+def _fitted(patches: Array, share: float, is_expected: bool) -> Floor | None:
+    floor = _darkest_plateau(patches.astype(float), share) if len(patches) else patches
+    if len(floor) < max(_FEWEST_PATCHES, share * len(patches)) or floor.min() < 0:
         return None
     level = floor.mean()
     floor = floor / level
@@ -52,10 +61,10 @@ def coils_in_noise_scan(patches: Array) -> int:
     return min(max(round(1 / relative.mean()), 1), _MOST_COILS)
 
 
-def _darkest_plateau(patches: Array) -> Array:
+def _darkest_plateau(patches: Array, share: float) -> Array:
     voxels = tuple(range(1, patches.ndim))
     means = patches.mean(axis=voxels)
-    dark = patches[means <= np.quantile(means, _LEAST_SHARE)]
+    dark = patches[means <= np.quantile(means, share)]
     level, spread = np.median(dark.mean(axis=voxels)), np.median(dark.std(axis=voxels))
     # Neighbours that are alike make fewer independent voxels, and so a wider scatter of the means.
     steps = [np.median(np.diff(dark, axis=axis).std(axis=voxels)) for axis in voxels if dark.shape[axis] > 1]
