@@ -9,7 +9,7 @@ import numpy as np
 from lrframe.noise import chi_variance, speckle_logarithm
 from lrframe.plugin import Array, InputError, Observation
 from lrframe_plugins.noise.floor import coils_in_noise_scan, find_floor
-from lrframe_plugins.noise.patches import coarse_and_fine
+from lrframe_plugins.noise.patches import coarse_and_fine, means_of
 
 _X_RAY = ("CR", "DX", "MG", "XA", "RF", "PX", "IO", "RG")
 _MOST_NEGATIVES = 0.03
@@ -47,6 +47,10 @@ class Distribution:
         return self.model in ("rician", "noncentral-chi")
 
     @property
+    def counts_events(self) -> bool:
+        return "poisson" in self.model
+
+    @property
     def is_speckle(self) -> bool:
         return "speckle" in self.model
 
@@ -66,14 +70,14 @@ class Distribution:
 
     def variance(self, means: Array, sigma: Array | float) -> Array:
         """Return the variance, over sigma squared, of values that have these means."""
-        if "poisson" in self.model:
+        if self.counts_events:
             return np.maximum(means + self.offset, 1e-3 * np.abs(means).mean())
         # Near the floor a magnitude varies less than its channels do.
         return chi_variance(means / sigma, self.coils) if self.is_magnitude else np.ones(means.shape)
 
     def stabilised(self, values: Array) -> Array:
         """Return values whose noise has the standard deviation `Noise.sigma`, if it follows the signal."""
-        if "poisson" in self.model:
+        if self.counts_events:
             return 2 * np.sqrt(np.maximum(values + np.float32(self.offset), 0))
         return speckle_logarithm(values, np.ones(values.shape, bool)) if self.model == "speckle" else values
 
@@ -97,7 +101,7 @@ def count_gain(patches: Array) -> float | None:
     gain = values.max() / round(values.max() / steps.min())
     if np.abs(values / gain - np.rint(values / gain)).max() > 0.01:
         return None
-    means = patches.reshape(len(patches), -1).mean(axis=1, dtype=float)
+    means = means_of(patches)
     ratios = (coarse_and_fine(patches)[1] / means / gain)[np.argsort(means)]
     return gain if all(0.8 < np.median(third) < 1.25 for third in np.array_split(ratios, 3)) else None
 
@@ -117,7 +121,7 @@ def speckle_contrast(patches: Array) -> float:
 
 def _best_offset(patches: Array) -> float:
     """Return the offset under which the patches' fine detail follows their mean most closely."""
-    means, (_, fine) = patches.reshape(len(patches), -1).mean(axis=1, dtype=float), coarse_and_fine(patches)
+    means, (_, fine) = means_of(patches), coarse_and_fine(patches)
     # The transform is defined only above minus the offset.
     offsets = _OFFSETS * np.ptp(patches) - min(float(patches.min()), 0)
     misfits = np.log(fine + 1e-6 * fine.mean()) - np.log(means + offsets[:, None])

@@ -7,7 +7,7 @@ import numpy as np
 from lrframe.noise import Noise
 from lrframe.plugin import Array, NoiseEstimator, Observation, parameter
 from lrframe_plugins.noise.distribution import Distribution
-from lrframe_plugins.noise.patches import coarse_and_fine, sample_patches
+from lrframe_plugins.noise.patches import coarse_and_fine, means_of, sample_patches
 
 _FLAT, _LEAST_SHARE, _ROUNDS = 1.2, 0.02, 4
 
@@ -35,7 +35,7 @@ def white_level(patches: Array) -> float:
     if not len(patches):
         return 0.0
     # Air is flat too, but scanners narrow its noise.
-    brightness = patches.reshape(len(patches), -1).mean(axis=1, dtype=float)
+    brightness = means_of(patches)
     coarse, fine = coarse_and_fine(patches[brightness >= min(brightness.mean(), np.quantile(brightness, 0.9))])
     variance = fine.mean()
     for _ in range(_ROUNDS):

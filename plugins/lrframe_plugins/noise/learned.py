@@ -169,7 +169,7 @@ class _Scan:
         if len(surveys) < len(observation.volumes) or distribution.is_speckle:
             return Survey.pooled(surveys), None
         axes = np.eye(len(surveys))
-        if observation.is_colour and "poisson" not in distribution.model:
+        if observation.is_colour and not distribution.counts_events:
             # Channels share most of their noise, but brightness and hue do not.
             everywhere = np.asarray(observation.usable.all(axis=0))
             axes = series.principal_axes(observation.volumes, everywhere)
@@ -183,7 +183,7 @@ class _Scan:
 
     def _each_volume(self, distribution: Distribution) -> list[Survey]:
         """Survey every volume of a short series, or a few of a long one."""
-        seen_as = distribution if distribution.is_speckle or "poisson" in distribution.model else _GAUSSIAN
+        seen_as = distribution if distribution.is_speckle or distribution.counts_events else _GAUSSIAN
         if seen_as not in self._surveys:
             volumes, usable = self._live
             some = slice(None, None, 1 if len(volumes) < series.LONG_SERIES else len(volumes) // 3)

@@ -32,6 +32,10 @@ def sample_patches(volumes: Array, usable: Mask, count: int, voxels: int = 64) -
     return best
 
 
+def means_of(patches: Array) -> Array:
+    return patches.mean(axis=tuple(range(1, patches.ndim)), dtype=float)
+
+
 def coarse_and_fine(patches: Array) -> tuple[Array, Array]:
     """Return each patch's mean squared cosine coefficient, over the lower frequencies and over the upper ones."""
     shape = patches.shape[1:]

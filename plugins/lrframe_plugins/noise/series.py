@@ -51,7 +51,11 @@ class Series:
         else:
             scales = scales_from_blocks(own)
         # Counts vary more in a brighter frame, whatever its level.
-        spreads = scales * np.sqrt(self.distribution.variance(few.mean(axis=1), np.inf)) if self._counts else scales
+        spreads = (
+            scales * np.sqrt(self.distribution.variance(few.mean(axis=1), np.inf))
+            if self.distribution.counts_events
+            else scales
+        )
         weights, excess = _quiet_weights(covariance, spreads, sample.shape[1], voxels)
         if (survey := self._read_components(weights, excess)) is None:
             return None
@@ -59,10 +63,6 @@ class Series:
         if own is None:
             scales = bounded_by_blocks(scales, survey, lambda index: self._read_volume(index, survey.lattice))
         return survey, scales
-
-    @property
-    def _counts(self) -> bool:
-        return "poisson" in self.distribution.model
 
     def _read_volume(self, index: int, lattice: Lattice) -> Survey:
         return self.read_on(self.volumes[index], self.usable, lattice, self.distribution)
@@ -91,7 +91,7 @@ class Series:
 
     def _spread_per_sigma(self, survey: Survey, weights: Array, scales: Array) -> Array | float:
         """Return the components' standard deviation in each block, over the distribution's sigma."""
-        if not (self._counts or self.distribution.is_magnitude):
+        if not (self.distribution.counts_events or self.distribution.is_magnitude):
             return 1.0
         # Each run of volumes is stood for by its middle one, whose scale and brightness go together.
         runs = np.array_split(np.arange(len(scales)), min(len(scales), _MEAN_VOLUMES))

@@ -12,7 +12,7 @@ from lrframe_plugins.noise.distribution import Distribution
 from lrframe_plugins.noise.features import SIDE, Blocks, darkest_quarter, describe, equal_neighbours, log_spread
 from lrframe_plugins.noise.lattice import Lattice
 from lrframe_plugins.noise.network import Network, bell, shipped_weights
-from lrframe_plugins.noise.patches import sample_patches
+from lrframe_plugins.noise.patches import means_of, sample_patches
 
 _BLOCKS_AT_ONCE, _BODY_PATCHES = 1000, 1000
 # The network reads low where it is unsure. Beyond a small error, about that error is added back.
@@ -52,7 +52,7 @@ class Survey:
         network = Network(shipped_weights(), overlap=tuple(max(1 / stride, 1) for stride in lattice.strides[1:]))
 
         patches = sample_patches(volume[None], usable[None], _BODY_PATCHES)
-        threshold = body_threshold(patches.mean(axis=tuple(range(1, patches.ndim)), dtype=float))
+        threshold = body_threshold(means_of(patches))
         # One wild voxel would outweigh every block that the network pools with its own.
         low, high = np.quantile(patches.astype(float), [0.005, 0.995]) if len(patches) else (0, 0)
         farthest = max(-low, high) + _WILD * (high - low)
