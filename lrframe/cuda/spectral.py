@@ -9,12 +9,11 @@ from lrframe.cuda.blocks import add_mean_row
 from lrframe.cuda.compiler import card_kernel
 from lrframe.cuda.memory import Gpu
 from lrframe.cuda.primitives import own_indices
-from lrframe.linalg import inline
 from lrframe.linalg.blocks import oriented, remove_mean_row
 from lrframe.linalg.decomposition import WORK_ROWS, apply_gains, reduce_gram, starting_vectors
 from lrframe.linalg.householder import reflect_back
 from lrframe.linalg.spectral import checked_gains
-from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors
+from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors, sort_largest
 
 
 def shrink_on_card(
@@ -33,7 +32,7 @@ def shrink_on_card(
     gains = checked_gains(gain, spectra.copy_to_host().T)
     most = int(np.flatnonzero(gains.any(axis=0)).max(initial=0)) + 1
     room = gpu.empty(most, order, count), gpu.empty(most, max(rows, columns), count)
-    starts = gpu.put(starting_vectors(order))
+    starts = gpu.put(starting_vectors(order, order))
     _rebuild[count](matrices, by_rows, means, *reduced, gpu.put(gains.T[:most]), starts, *room)
     return matrices, gains
 
@@ -55,19 +54,9 @@ def _decompose(
         remove_mean_row(matrix, means[:, own], centre)
         scale = reduce_gram(oriented(matrix, by_rows), reflections[:, :, own], band, work[:, :, own])
         find_eigenvalues(band[0], band[1], band[2], work[0, :, own])
-        _sort_descending(band[2])
+        sort_largest(band[2], len(spectra))
         for i in range(len(spectra)):
             spectra[i, own] = max(band[2, i], 0.0) * scale
-
-
-@inline
-def _sort_descending(values: DeviceArray) -> None:
-    for i in range(1, len(values)):
-        value, place = values[i], i
-        while place > 0 and values[place - 1] < value:
-            values[place] = values[place - 1]
-            place -= 1
-        values[place] = value
 
 
 @card_kernel
@@ -91,5 +80,6 @@ def _rebuild(
         matrix, band, basis = matrices[:, :, own], bands[:, :, own], bases[:rank, :, own]
         find_eigenvectors(band[0], band[1], band[2], starts, basis, work[:, :, own])
         reflect_back(reflections[:, :, own], basis)
-        apply_gains(oriented(matrix, by_rows), basis, gains[:, own], coefficients[:rank, :, own])
+        block = oriented(matrix, by_rows)
+        apply_gains(block, basis, gains[:, own], coefficients[:rank, :, own], block)
         add_mean_row(matrix, means[:, own])

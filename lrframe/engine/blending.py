@@ -15,19 +15,25 @@ from lrframe.engine.filters import blurred_window, convolve
 from lrframe.engine.grid import Grid
 from lrframe.engine.patches import add_at_corners, gather, scatter
 from lrframe.engine.planes import Planes
-from lrframe.engine.rounds import Inputs, group_weights, inputs_of_round
+from lrframe.engine.rounds import Inputs, inputs_of_round
 from lrframe.engine.scene import Scene, principal_axes
-from lrframe.engine.stage import Stage
+from lrframe.engine.stacks import Stacking
+from lrframe.engine.stage import MAX_CANDIDATES, Stage
 from lrframe.engine.tiles import Tile, make_tiles, reference_places
+from lrframe.linalg import LANES
+from lrframe.linalg.groups import GroupsInPlace, group_weights
 from lrframe.plugin import Groups, Search, Similarity
 
 _BATCH_VALUES = 2**18
+# These take no memory, so they only need to end soon after an interrupt.
+_IN_PLACE_VALUES = 2**24
 _BATCH_MULTIPLE = 32
 # Copies of a tile, and of a batch, that a thread may hold, with the results that wait to be added.
 _TILE_COPIES, _BATCH_COPIES = 8, 8
 
 Selection: TypeAlias = slice
 """The volumes that are denoised together."""
+Batch: TypeAlias = tuple[Indices, Indices]
 
 
 class Blend(NamedTuple):
@@ -56,6 +62,8 @@ class Blender:
         # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
         self._long_patch = self._with_long_rows(self.patch)
         self.long_taper = functools.reduce(np.multiply.outer, self.tapers).repeat(self.channels, axis=-1)
+        self._stacking = Stacking(self.long_taper, self.channels)
+        self._most_blended = 1 if stage.blend == "reference" else MAX_CANDIDATES
         self.blur_widths = stage.blur * grid.blur_shape
         is_matched_jointly = self.channels > 1 and scene.guide is None and not stage.similarity.fills_window
         self.first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
@@ -115,22 +123,44 @@ class Blender:
         self, search: Search, corners: Array, sizes: Indices, inputs: Inputs[Floats]
     ) -> tuple[Floats, Floats, Floats]:
         """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
+        solve = self._solve_in_place if self.stage.solver.can_solve_in_place else self._solve_copies
+        corners = np.asarray(corners, np.intp)
+        ranks, corner_weights = np.empty(len(corners), np.float32), np.zeros_like(search.guide)
+        sums = solve(self._batches(corners, sizes), inputs, ranks)
+        weights = group_weights(ranks, self.stage.rank_weight)
+        add_at_corners(corners, np.minimum(sizes, self._most_blended), weights, corner_weights.ravel())
+        return sums, corner_weights, ranks
+
+    def _solve_copies(self, batches: Iterator[Batch], inputs: Inputs[Floats], ranks: Floats) -> Floats:
+        """Fill `ranks`, and return the weighted sums."""
         stage, (source, pilot, levels) = self.stage, inputs
-        sums, corner_weights = np.zeros_like(source), np.zeros_like(search.guide)
-        ranks = np.empty(len(corners), np.float32)
-        for batch, size in self._batches(sizes):
-            self._workers.check_running()
-            members, scales = np.ascontiguousarray(corners[batch, :size], np.intp), np.reciprocal(levels[batch])
+        sums = np.zeros_like(source)
+        for batch, members in batches:
+            scales = np.reciprocal(levels[batch])
             pilots = None if pilot is None else self._gather(pilot, members, scales)
             patches, ranks[batch] = checked_estimate(
                 stage.solver, Groups(self._gather(source, members, scales), pilots)
             )
             if stage.blend == "reference":
                 patches, members = patches[:, :1].copy(), members[:, :1].copy()
-            weights = group_weights(stage, ranks[batch])
+            weights = group_weights(ranks[batch], stage.rank_weight)
             scatter(patches, members * self.channels, self.long_taper, weights * levels[batch], sums)
-            add_at_corners(members, weights, corner_weights.ravel())
-        return sums, corner_weights, ranks
+        return sums
+
+    def _solve_in_place(self, batches: Iterator[Batch], inputs: Inputs[Floats], ranks: Floats) -> Floats:
+        stage, stacking, shape = self.stage, self._stacking, inputs.source.shape
+        source = stacking.stacked(inputs.source)
+        pilot = source[:0] if inputs.pilot is None else stacking.stacked(inputs.pilot)
+        sums, layout = np.zeros_like(source), (stacking.depth, stacking.runs(shape), stacking.taper)
+        for batch, members in batches:
+            per_group = np.ones((2, len(members) + LANES), np.float32)
+            np.square(inputs.levels[batch], out=per_group[0, : len(members)])
+            blended = min(members.shape[1], self._most_blended)
+            groups = GroupsInPlace(source, pilot, sums, members, *layout, blended, float(stage.rank_weight), per_group)
+            with stage.solver.blamed():
+                stage.solver.solve_in_place(groups)
+            ranks[batch] = groups.ranks
+        return stacking.summed(sums, shape)
 
     def _touching_data(self, tile: Tile, references: Indices) -> Indices:
         """Return which references are needed to cover the usable voxels."""
@@ -188,13 +218,16 @@ class Blender:
     def _with_long_rows(self, shape: Shape) -> Shape:
         return (*shape[:-1], shape[-1] * self.channels)
 
-    def _batches(self, sizes: Indices) -> Iterator[tuple[Indices, int]]:
-        """Yield which groups go together, and their common size."""
+    def _batches(self, corners: Array, sizes: Indices) -> Iterator[Batch]:
+        """Yield which groups go together, all of one size, and their members' corners."""
+        values = _IN_PLACE_VALUES if self.stage.solver.can_solve_in_place else _BATCH_VALUES
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             alike = np.flatnonzero(sizes == size)
-            length = max(1, _BATCH_VALUES // (size * self.long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
+            length = max(1, values // (size * self.long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
             for first in range(0, len(alike), length):
-                yield alike[first : first + length], size
+                self._workers.check_running()
+                batch = alike[first : first + length]
+                yield batch, corners[batch, :size]
 
 
 def _box_means(window: Floats, corners: Indices, box: Shape) -> Floats:

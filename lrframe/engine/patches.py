@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from lrframe._core.arrays import Floats, Indices, Shape
-from lrframe.linalg import aligned_empty, kernel, load_first, store_first
+from lrframe.linalg import aligned_empty, kernel, load_first, runs_of, store_first
 from lrframe.plugin import box_offsets
 
 _RUN = 8
@@ -24,19 +24,18 @@ def scatter(patches: Floats, corners: Indices, taper: Floats, weights: Floats, s
 
 
 @kernel
-def add_at_corners(corners: Indices, weights: Floats, totals: Floats) -> None:
-    """Add each group's weight to the flat array `totals`, at each of its corners."""
+def add_at_corners(corners: Indices, sizes: Indices, weights: Floats, totals: Floats) -> None:
+    """Add each group's weight to the flat array `totals`, at its first `sizes` corners."""
     for group in range(len(corners)):
-        for corner in corners[group]:
-            totals[corner] += weights[group]
+        for member in range(sizes[group]):
+            totals[np.uintp(corners[group, member])] += weights[group]
 
 
 @functools.lru_cache(maxsize=256)
 def _runs(patch: Shape, shape: Shape) -> tuple[Indices, Indices]:
-    """Cut a patch's rows into runs that fit one vector, and return their offsets and lengths."""
-    starts = np.arange(0, patch[-1], _RUN)
-    rows = box_offsets((*patch[:-1], 1), shape)
-    return (rows[:, None] + starts).ravel(), np.tile(np.minimum(patch[-1] - starts, _RUN), len(rows))
+    """Cut a patch into runs that fit one vector, and return their offsets and lengths."""
+    offsets, lengths = runs_of(box_offsets(patch, shape), _RUN).T.copy()
+    return offsets, lengths
 
 
 @kernel

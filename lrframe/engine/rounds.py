@@ -99,8 +99,3 @@ def mix_with_pilot(stage: AnyStage, result: Floats, pilot: Floats | None) -> Non
         result -= pilot
         result *= share
         result += pilot
-
-
-def group_weights(stage: Stage, ranks: Floats) -> Floats:
-    """Return each group's weight in the blend. A rank that is NaN counts as 0."""
-    return (1 + np.fmax(ranks, 0)) ** -stage.rank_weight

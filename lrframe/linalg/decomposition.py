@@ -65,12 +65,12 @@ class Decomposition:
 
     def _vector_arguments(self, ranks: Indices) -> tuple[Array, ...]:
         room = aligned_empty(ranks.max(), self._order | 1, _PAIR)
-        return self._reflections, self._bands, ranks, starting_vectors(self._order), room, self._work
+        return self._reflections, self._bands, ranks, starting_vectors(self._order, self._order), room, self._work
 
 
 @functools.cache
-def starting_vectors(order: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((order, order), np.float32)
+def starting_vectors(count: int, length: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((count, length), np.float32)
 
 
 @kernel
@@ -117,13 +117,17 @@ def reduce_gram(block: LaneArray, gram: LaneArray, band: LaneArray, work: LaneAr
 
 
 @inline
-def apply_gains(block: LaneArray, basis: LaneArray, gains: LaneArray, coefficients: LaneArray) -> None:
-    """Replace the (order, columns) block X by ``U diag(gains) U' X``, U' being the (rank, order) basis. U is lost."""
-    multiply(basis, block.T, coefficients, WHOLE)
+def apply_gains(block: LaneArray, basis: LaneArray, gains: LaneArray, coefficients: LaneArray, out: LaneArray) -> None:
+    """Fill `out` with the first rows and columns of ``U diag(gains) U' X``, U' being the (rank, order) basis.
+
+    U is lost, and `out` may be a part of the (order, columns) block X.
+    """
+    rows, columns = out.shape
+    multiply(basis, block.T[:columns], coefficients, WHOLE)
     for i in range(len(basis)):
-        for j in range(basis.shape[1]):
+        for j in range(rows):
             basis[i, j] *= gains[i]
-    multiply(basis.T, coefficients.T, block, WHOLE)
+    multiply(basis.T[:rows], coefficients.T[:columns], out, WHOLE)
 
 
 @inline
@@ -161,7 +165,7 @@ def _rebuild(
         with_mean = block_view(blocks, first // LANES, rows + 1, columns)
         block = oriented(with_mean[:rows], by_rows)
         coefficients = oriented(block_view(blocks, len(blocks) - 1, rows, columns), by_rows)[: len(basis)]
-        apply_gains(block, basis, lanes_view(gains, first, LANES), coefficients)
+        apply_gains(block, basis, lanes_view(gains, first, LANES), coefficients, block)
         write_block(with_mean[:rows], with_mean[rows], out, first)
 
 

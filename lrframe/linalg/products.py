@@ -66,6 +66,39 @@ def multiply(left: LaneArray, right: LaneArray, out: LaneArray, part: np.bool_) 
 
 
 @inline
+def multiply_symmetric(lower: LaneArray, vector: LaneArray, out: LaneArray) -> None:
+    """Multiply by a symmetric matrix, reading each element of its lower triangle once."""
+    order = len(vector)
+    for i in range(order % 4):
+        out[i] = lower[i, i] * vector[i]
+        for j in range(i):
+            out[i] += lower[i, j] * vector[j]
+            out[j] += lower[i, j] * vector[i]
+    for i in range(order % 4, order, 4):
+        rows = i, i + 1, i + 2, i + 3
+        factors = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        sums = scaled(factors, 0.0)
+        for j in range(i):
+            values = column_of(lower, rows, j)
+            sums = add_scaled(sums, values, vector[j])
+            out[j] = _add_products(out[j], values, factors)
+        for j in range(i, i + 4):
+            values = (
+                lower[j, i],
+                lower[max(j, i + 1), min(j, i + 1)],
+                lower[max(j, i + 2), min(j, i + 2)],
+                lower[i + 3, j],
+            )
+            sums = add_scaled(sums, values, vector[j])
+        out[i], out[i + 1], out[i + 2], out[i + 3] = sums
+
+
+@inline
+def _add_products(total: Any, values: Four, factors: Four) -> Any:
+    return total + values[0] * factors[0] + values[1] * factors[1] + values[2] * factors[2] + values[3] * factors[3]
+
+
+@inline
 def trace(matrix: LaneArray) -> Any:
     total = matrix[0, 0]
     for i in range(1, len(matrix)):
@@ -89,3 +122,28 @@ def remove_component(vector: LaneArray, direction: LaneArray) -> None:
     overlap = dot(vector, direction)
     for j in range(len(vector)):
         vector[j] -= overlap * direction[j]
+
+
+@inline
+def remove_components(vector: LaneArray, directions: LaneArray) -> None:
+    """Make `vector` orthogonal to orthonormal rows, four at a time."""
+    count, length = directions.shape
+    for first in range(0, count, 4):
+        rows = four_from(first, count)
+        sums = scaled(column_of(directions, rows, 0), -vector[0])
+        for j in range(1, length):
+            sums = add_scaled(sums, column_of(directions, rows, j), -vector[j])
+        # A repeated row must not count twice.
+        overlaps = (
+            sums[0],
+            sums[1] * _is_before(first + 1, count),
+            sums[2] * _is_before(first + 2, count),
+            sums[3] * _is_before(first + 3, count),
+        )
+        for j in range(length):
+            vector[j] = _add_products(vector[j], column_of(directions, rows, j), overlaps)
+
+
+@inline
+def _is_before(index: int, stop: int) -> float:
+    return 1.0 if index < stop else 0.0

@@ -3,22 +3,13 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from lrframe._core.arrays import Floats, LaneArray
-from lrframe.linalg.blocks import (
-    as_matrices,
-    block_view,
-    empty_blocks,
-    oriented,
-    read_block,
-    remove_mean_row,
-    write_block,
-)
+from lrframe.linalg.blocks import as_matrices, block_view, empty_blocks, oriented
+from lrframe.linalg.groups import GroupsInPlace, add_groups, read_groups
 from lrframe.linalg.products import LOWER, WHOLE, add_scaled, column_of, four_from, multiply, scaled, set_column, trace
 from lrframe.linalg.simd.compiler import inline, kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES
-from lrframe.linalg.simd.memory import aligned_empty, lanes_view
+from lrframe.linalg.simd.memory import lanes_view
 
 # Below this share of the trace, rounding could leave the Gram matrix indefinite.
 _SMALLEST_RIDGE = 5e-7
@@ -44,49 +35,39 @@ def ridge_filter(matrices: Floats, pilots: Floats, ridge: float, *, centre: bool
     """
     if pilots.shape != matrices.shape:
         raise ValueError(f"pilots of shape {pilots.shape} do not fit matrices of shape {matrices.shape}")
-    flat = as_matrices(matrices)
-    count, rows, columns = flat.shape
+    groups = GroupsInPlace.of_matrices(as_matrices(matrices), as_matrices(pilots))
+    ridge_filter_in_place(groups, ridge, centre=centre)
+    return groups.sums.reshape(matrices.shape), groups.ranks
+
+
+def ridge_filter_in_place(groups: GroupsInPlace, ridge: float, *, centre: bool = True) -> None:
+    """Do as `ridge_filter` does, with `ridge` as a factor on each group's noise variance."""
+    rows, columns = groups.sides
     order = min(rows, columns)
-    filtered = aligned_empty(*flat.shape)
-    ranks = np.empty((1, count + LANES), np.float32)
-    blocks, squares = empty_blocks(2, rows + 1, columns), empty_blocks(1, 2 * order, order)
-    _filter(flat, as_matrices(pilots), float(ridge), centre, blocks, squares, filtered, ranks)
-    return filtered.reshape(matrices.shape), ranks[0, :count]
+    _filter(groups, float(ridge), centre, empty_blocks(2, rows + 1, columns), empty_blocks(1, 2 * order, order))
 
 
 @kernel
-def _filter(
-    matrices: Floats,
-    pilots: Floats,
-    ridge: float,
-    centre: bool,
-    blocks: Floats,
-    squares: Floats,
-    out: Floats,
-    ranks: Floats,
-) -> None:
-    """Set ``out = mean + G (G + ridge I)^-1 (X - mean)``, with G = P P' along the shorter side of the centred pilot P.
+def _filter(groups: GroupsInPlace, ridge: float, centre: bool, blocks: Floats, squares: Floats) -> None:
+    """Blend ``mean + G (G + ridge I)^-1 (X - mean)``, with G = P P' along the shorter side of the centred pilot P.
 
-    `matrices`, `pilots` and `out` are (count, rows, columns). With P = U S V', the gain on each column of U is
-    ``s^2 / (s^2 + ridge)``: the empirical Wiener filter of NL-Bayes' second step (Lebrun, Buades and Morel, 2013).
+    With P = U S V', the gain on each column of U is ``s^2 / (s^2 + ridge)``: the empirical Wiener filter of NL-Bayes'
+    second step (Lebrun, Buades and Morel, 2013).
     """
-    count, rows, columns = matrices.shape
+    (count, rows), columns = groups.corners.shape, len(groups.taper)
     order, by_rows = min(rows, columns), rows < columns
     with_mean, result = block_view(blocks, 0, rows + 1, columns), block_view(blocks, 1, rows, columns)
-    block, mean = with_mean[:rows], with_mean[rows]
-    stacked = block_view(squares, 0, 2 * order, order)
+    block, stacked = oriented(with_mean[:rows], by_rows), block_view(squares, 0, 2 * order, order)
     for first in range(0, count, LANES):
-        read_block(pilots, first, block)
-        remove_mean_row(block, mean, centre)
-        lanes_view(ranks, first, LANES)[0] = fit_filter(oriented(block, by_rows), ridge, stacked)
-        read_block(matrices, first, block)
-        remove_mean_row(block, mean, centre)
-        multiply(stacked[:order], oriented(block, by_rows).T, oriented(result, by_rows), WHOLE)
-        write_block(result, mean, out, first)
+        read_groups(groups.pilot, groups, first, centre, with_mean)
+        ranks = fit_filter(block, ridge * lanes_view(groups.per_group, first, LANES)[0], stacked)
+        read_groups(groups.source, groups, first, centre, with_mean)
+        multiply(stacked[:order], block.T, oriented(result, by_rows), WHOLE)
+        add_groups(result, with_mean[rows], ranks, groups, first)
 
 
 @inline
-def fit_filter(pilot: LaneArray, ridge: float, stacked: LaneArray) -> Any:
+def fit_filter(pilot: LaneArray, ridge: Any, stacked: LaneArray) -> Any:
     """Put the filter for the pilot's rows in the top half of `stacked`, and return the sum of its gains."""
     square = stacked[: len(pilot)]
     multiply(pilot, pilot, square, LOWER)
@@ -95,7 +76,7 @@ def fit_filter(pilot: LaneArray, ridge: float, stacked: LaneArray) -> Any:
 
 
 @subroutine
-def _gram_to_filter(stacked: LaneArray, ridge: float) -> None:
+def _gram_to_filter(stacked: LaneArray, ridge: Any) -> None:
     """Replace the lower triangle of G, in the top half of `stacked`, by all of ``I - ridge (G + ridge I)^-1``."""
     order = stacked.shape[1]
     square, root = stacked[:order], stacked[order:]

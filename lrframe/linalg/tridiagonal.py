@@ -55,6 +55,16 @@ def _sweep(values: LaneArray, squares: LaneArray, last: int) -> None:
     values[last] = shift + gamma
 
 
+@inline
+def sort_largest(values: LaneArray, count: int) -> None:
+    """Bring the `count` largest values to the front, in descending order."""
+    for place in range(count):
+        largest = values[place]
+        for other in range(place + 1, len(values)):
+            largest, values[other] = max(largest, values[other]), min(largest, values[other])
+        values[place] = largest
+
+
 @subroutine
 def find_eigenvectors(
     diagonal: LaneArray, off_diagonal: LaneArray, values: LaneArray, starts: Floats, vectors: LaneArray, work: LaneArray

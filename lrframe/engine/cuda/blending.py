@@ -12,7 +12,8 @@ from lrframe.engine.blending import Blender
 from lrframe.engine.cuda.checks import check_finite, checked_estimate, checked_matches
 from lrframe.engine.cuda.images import add_scaled, blurred, spread_over_patches, zeros
 from lrframe.engine.cuda.patches import gather, mean_squares, scatter
-from lrframe.engine.rounds import Inputs, group_weights, inputs_of_round, share_of_result
+from lrframe.engine.rounds import Inputs, inputs_of_round, share_of_result
+from lrframe.linalg.groups import group_weights
 from lrframe.plugin import Search, box_offsets
 
 # The patches, their pilot, the Gram matrix, and at worst as much again in eigenvectors and in coefficients.
@@ -83,7 +84,7 @@ class GpuBlender:
         patches, ranks = checked_estimate(gpu, stage.solver, gather(gpu, source, corners, offsets, scales), pilots)
         if stage.blend == "reference":
             corners = corners[:1]
-        factors = self._blender.long_taper.ravel(), group_weights(stage, ranks), levels
+        factors = self._blender.long_taper.ravel(), group_weights(ranks, stage.rank_weight), levels
         scatter[corners.size](patches, corners, offsets, *map(gpu.put, factors), sums, corner_weights)
         return ranks
 

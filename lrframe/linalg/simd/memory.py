@@ -1,7 +1,7 @@
 """Move `Lanes` to and from float32 arrays. Nothing here checks bounds."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from llvmlite import ir
@@ -142,32 +142,36 @@ def _transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value
     return vectors
 
 
-def _square_mover(into_lanes: bool) -> Any:
-    def move_square(typing_context: Any, plain: Any, start: Any, stride: Any, last: Any, count: Any, row: Any) -> Any:
+def _square_mover(direction: Literal["read", "write", "add"]) -> Any:
+    def move_square(typing_context: Any, plain: Any, starts: Any, offset: Any, count: Any, row: Any) -> Any:
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-            array, first, step, last_lane, length, lane_row = values
+            array, lane_starts, shift, length, lane_row = values
             mask = _first_lanes(builder, length, LANES)
-            in_plain, in_lanes = [], []
-            for number in map(first.type, range(LANES)):
-                lane = builder.select(builder.icmp_signed("<", number, last_lane), number, last_lane)
-                in_plain.append(_address(context, builder, plain, array, builder.add(first, builder.mul(lane, step))))
-                in_lanes.append(_address(context, builder, row, lane_row, number))
-            if into_lanes:
+            shifted, in_plain, in_lanes = _address(context, builder, plain, array, shift), [], []
+            for lane in map(shift.type, range(LANES)):
+                start = builder.load(_address(context, builder, starts, lane_starts, lane))
+                in_plain.append(builder.gep(shifted, [start]))
+                in_lanes.append(_address(context, builder, row, lane_row, lane))
+            if direction == "read":
                 vectors = _transposed(builder, [_load_masked(builder, address, mask) for address in in_plain])
                 for address, vector in zip(in_lanes, vectors, strict=True):
                     builder.store(vector, address, align=4)
-            else:
-                vectors = _transposed(builder, [builder.load(address, align=4) for address in in_lanes])
-                for address, vector in zip(in_plain, vectors, strict=True):
-                    _store_masked(builder, address, mask, vector)
+                return
+            vectors = _transposed(builder, [builder.load(address, align=4) for address in in_lanes])
+            for address, vector in zip(in_plain, vectors, strict=True):
+                total = builder.fadd(vector, _load_masked(builder, address, mask)) if direction == "add" else vector
+                _store_masked(builder, address, mask, total)
 
-        return types.none(plain, types.intp, types.intp, types.intp, types.intp, row), emit
+        return types.none(plain, starts, types.intp, types.intp, row), emit
 
     return intrinsic(move_square)
 
 
-read_square = _square_mover(into_lanes=True)
-"""``row[j][lane] = plain.flat[start + min(lane, last) * stride + j]`` for ``j < min(count, LANES)``."""
+read_square = _square_mover("read")
+"""``row[j][lane] = plain.flat[starts[lane] + offset + j]`` for ``j < min(count, LANES)``."""
 
-write_square = _square_mover(into_lanes=False)
-"""The reverse of `read_square`. Both need `LANES` elements of room in `row`."""
+write_square = _square_mover("write")
+"""The reverse of `read_square`. All three need `LANES` elements of room in `row`."""
+
+add_square = _square_mover("add")
+"""As `write_square`, but adding, one lane after another, so that the lanes' places may overlap."""

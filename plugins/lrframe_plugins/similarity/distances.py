@@ -1,15 +1,17 @@
-"""Distances from each reference to every candidate in its window, `LANES` neighbouring candidates at a time."""
+"""Distances from each reference to every candidate in its window, with one reference in each of `LANES` lanes."""
 
 import enum
 import functools
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrframe.linalg import LANES, inline, kernel, load, store
+from lrframe.linalg import LANES, aligned_empty, inline, kernel, lanes_view, read_runs, runs_of, set_starts, subroutine
 from lrframe.plugin import Array, Floats, Indices, Search, Shape, box_offsets
 
-_STRIPS_AT_ONCE = 4
+# As many sums as keep a processor's adders busy.
+_AT_ONCE = 8
 
 
 class Metric(enum.IntEnum):
@@ -21,80 +23,122 @@ class Metric(enum.IntEnum):
     """1 where two whole numbers differ."""
 
 
+class Region(NamedTuple):
+    """The box of an image that holds all of a reference's candidates. Kernels work on a copy of it."""
+
+    runs: Indices
+    patch_runs: Indices
+    candidates: Indices
+    """Where each candidate starts in the copy."""
+    voxels: Indices
+    """Where a patch's voxels lie in the copy, from its start."""
+    size: int
+
+
+class Comparisons(NamedTuple):
+    """All that a kernel needs to measure distances."""
+
+    image: Floats
+    references: Indices
+    windows: Indices
+    region: Region
+    room: Floats
+    """For the lanes of a region, a reference and its weights."""
+
+
 class PatchDistance:
     """The distance between patches of one image of a tile, which may have channels before its spatial axes."""
 
     def __init__(self, image: Array, offsets: Indices, metric: Metric = Metric.SQUARED) -> None:
-        # Vectors at the end of a window read on past it.
-        self._image = np.concatenate([image.ravel(), np.zeros(LANES)], dtype=np.float32)
-        self._offsets, self._metric = offsets, int(metric)
+        self._image, self._offsets, self._metric = np.require(image, np.float32, ["C", "W"]), offsets, metric
+
+    def comparisons(self, search: Search) -> Comparisons:
+        region = _region(self._image.shape, search.window_shape, self._offsets.tobytes())
+        room = aligned_empty(3, region.size + LANES, LANES)
+        return Comparisons(self._image.ravel(), search.references, search.window_corners, region, room)
 
     def measure(self, search: Search, weights: Array | None = None) -> Floats:
-        """Return (references, candidates). `weights` has one for each offset, or a row of them for each reference."""
-        weights = np.ones(len(self._offsets)) if weights is None else weights
-        distances = np.empty((len(search.references), search.window_size + LANES), np.float32)
-        measure_strips(
-            self._image,
-            search.references,
-            search.window_corners,
-            self._offsets,
-            np.require(weights, np.float32, ["C", "W"]).reshape(-1, len(self._offsets)),
-            self._metric,
-            *_strips(search.window_shape, search.guide.shape),
-            distances,
-        )
-        return distances[:, : search.window_size]
+        """Return what `empty_distances` allocates. `weights` has one for each offset, or a row for each reference."""
+        distances = empty_distances(len(search.references), search.window_size)
+        if weights is not None or self._metric != Metric.SQUARED:
+            shape = len(search.references), len(self._offsets)
+            weights = np.broadcast_to(1 if weights is None else weights, shape).astype(np.float32, order="C")
+        _measure(self.comparisons(search), weights, int(self._metric), distances)
+        return distances
 
 
-@functools.lru_cache(maxsize=64)
-def _strips(window: Shape, shape: Shape) -> tuple[Indices, Indices]:
-    """Cut a window's rows into strips of `LANES`, and return where each lies in the image and among the candidates."""
-    rows, starts = box_offsets((*window[:-1], 1), shape), np.arange(0, window[-1], LANES)
-    return (rows[:, None] + starts).ravel(), (np.arange(len(rows))[:, None] * window[-1] + starts).ravel()
+def empty_distances(references: int, candidates: int) -> Floats:
+    """Allocate (blocks, candidates, LANES), with reference g at ``[g // LANES, :, g % LANES]``. Room for one more
+    square follows it."""
+    blocks = -(-references // LANES)
+    return aligned_empty(blocks * candidates + LANES, LANES)[:-LANES].reshape(blocks, candidates, LANES)
+
+
+@functools.lru_cache(maxsize=256)
+def _region(shape: Shape, window: Shape, offset_bytes: bytes) -> Region:
+    offsets, window = np.frombuffer(offset_bytes, np.intp), (1,) * (len(shape) - len(window)) + window
+    places = np.unravel_index(offsets, shape)
+    box = tuple(width + int(along.max()) for width, along in zip(window, places, strict=True))
+    runs, voxels = runs_of(box_offsets(box, shape)), np.asarray(np.ravel_multi_index(places, box))
+    return Region(runs, runs_of(offsets), box_offsets(window, box), voxels, math.prod(box))
 
 
 @kernel
-def measure_strips(
-    image: Floats,
-    references: Indices,
-    windows: Indices,
-    offsets: Indices,
-    weights: Floats,
-    metric: int,
-    strip_offsets: Indices,
-    strip_places: Indices,
-    distances: Floats,
-) -> None:
-    """Set ``distances[g, c] = sum over v of weights[g, v] * term(image[r + offsets[v]] - image[q + offsets[v]])``.
-
-    Here r is the corner of reference g, and q that of candidate c in its window. `image` is flat, `weights` is
-    (references or 1, voxels), and `distances` is (references, candidates + LANES). Each strip of candidates overwrites
-    the spare lanes of the one before.
-    """
-    last = len(strip_offsets) - 1
-    for group in range(len(references)):
-        reference, window, out = references[group], windows[group], distances[group]
-        group_weights = weights[min(group, len(weights) - 1)]
-        for strip in range(0, last + 1, _STRIPS_AT_ONCE):
-            strips = strip, min(strip + 1, last), min(strip + 2, last), min(strip + 3, last)
-            start_0, start_1 = window + strip_offsets[strips[0]], window + strip_offsets[strips[1]]
-            start_2, start_3 = window + strip_offsets[strips[2]], window + strip_offsets[strips[3]]
-            sum_0 = sum_1 = sum_2 = sum_3 = 0.0
-            for voxel in range(len(offsets)):
-                offset, weight = offsets[voxel], group_weights[voxel]
-                value = image[np.uintp(reference + offset)]
-                sum_0 += weight * _term(load(image, start_0 + offset) - value, metric)
-                sum_1 += weight * _term(load(image, start_1 + offset) - value, metric)
-                sum_2 += weight * _term(load(image, start_2 + offset) - value, metric)
-                sum_3 += weight * _term(load(image, start_3 + offset) - value, metric)
-            store(out, strip_places[strips[0]], sum_0)
-            store(out, strip_places[strips[1]], sum_1)
-            store(out, strip_places[strips[2]], sum_2)
-            store(out, strip_places[strips[3]], sum_3)
+def _measure(comparisons: Comparisons, weights: Floats | None, metric: int, distances: Floats) -> None:
+    """Fill `distances`. `weights` is (references, voxels); without them the metric is the squared one."""
+    for block in range(len(distances)):
+        out, first = lanes_view(distances, 0, LANES)[block], block * LANES
+        if weights is None:
+            measure_block(comparisons, first, None, metric, out)
+            continue
+        for lane in range(LANES):
+            for voxel in range(weights.shape[1]):
+                comparisons.room[2, voxel, lane] = weights[min(first + lane, len(weights) - 1), voxel]
+        measure_block(comparisons, first, lanes_view(comparisons.room, 0, LANES)[2], metric, out)
 
 
 @inline
-def _term(gap: Any, metric: int) -> Any:
-    if metric == Metric.SQUARED.value:
+def measure_block(comparisons: Comparisons, first: int, weights: Any, metric: int, distances: Any) -> None:
+    """Measure the distances of the references from `first` on."""
+    region, room, starts = comparisons.region, lanes_view(comparisons.room, 0, LANES), np.empty(LANES, np.intp)
+    set_starts(starts, comparisons.windows, first, 1)
+    read_runs(comparisons.image, starts, region.runs, room[0])
+    set_starts(starts, comparisons.references, first, 1)
+    read_runs(comparisons.image, starts, region.patch_runs, room[1])
+    measure_patches(room[0], region.candidates, region.voxels, room[1], weights, metric, distances)
+
+
+@subroutine
+def measure_patches(
+    image: Any, candidates: Indices, voxels: Indices, reference: Any, weights: Any, metric: int, distances: Any
+) -> None:
+    """Set ``distances[c] = sum over v of weights[v] * term(image[candidates[c] + voxels[v]] - reference[v])``."""
+    last = len(candidates) - 1
+    for first in range(0, last + 1, _AT_ONCE):
+        # Candidates past the end repeat the last, so the end needs no code of its own.
+        c_0, c_1, c_2, c_3 = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        c_4, c_5, c_6, c_7 = min(first + 4, last), min(first + 5, last), min(first + 6, last), min(first + 7, last)
+        at_0, at_1, at_2, at_3 = candidates[c_0], candidates[c_1], candidates[c_2], candidates[c_3]
+        at_4, at_5, at_6, at_7 = candidates[c_4], candidates[c_5], candidates[c_6], candidates[c_7]
+        sum_0 = sum_1 = sum_2 = sum_3 = sum_4 = sum_5 = sum_6 = sum_7 = 0.0
+        for v in range(len(voxels)):
+            offset, value = voxels[v], reference[v]
+            sum_0 += _term(image[np.uintp(at_0 + offset)] - value, weights, v, metric)
+            sum_1 += _term(image[np.uintp(at_1 + offset)] - value, weights, v, metric)
+            sum_2 += _term(image[np.uintp(at_2 + offset)] - value, weights, v, metric)
+            sum_3 += _term(image[np.uintp(at_3 + offset)] - value, weights, v, metric)
+            sum_4 += _term(image[np.uintp(at_4 + offset)] - value, weights, v, metric)
+            sum_5 += _term(image[np.uintp(at_5 + offset)] - value, weights, v, metric)
+            sum_6 += _term(image[np.uintp(at_6 + offset)] - value, weights, v, metric)
+            sum_7 += _term(image[np.uintp(at_7 + offset)] - value, weights, v, metric)
+        distances[c_0], distances[c_1], distances[c_2], distances[c_3] = sum_0, sum_1, sum_2, sum_3
+        distances[c_4], distances[c_5], distances[c_6], distances[c_7] = sum_4, sum_5, sum_6, sum_7
+
+
+@inline
+def _term(gap: Any, weights: Any, voxel: int, metric: int) -> Any:
+    if weights is None:
         return gap * gap
-    return abs(gap) if metric == Metric.ABSOLUTE.value else min(abs(gap), 1.0)
+    if metric == Metric.SQUARED.value:
+        return weights[voxel] * gap * gap
+    return weights[voxel] * (abs(gap) if metric == Metric.ABSOLUTE.value else min(abs(gap), 1.0))

@@ -4,8 +4,8 @@ import numpy as np
 
 from lrframe.cuda import Gpu, card_kernel, own_indices
 from lrframe.plugin import DeviceArray, Search, box_offsets
-from lrframe_plugins.similarity.distances import Metric, measure_strips
-from lrframe_plugins.similarity.selection import select_members
+from lrframe_plugins.similarity.distances import Metric, measure_patches
+from lrframe_plugins.similarity.selection import bracket_smallest, list_members
 
 _CANDIDATES_PER_THREAD = 16
 
@@ -18,12 +18,12 @@ def nearest_on_gpu(gpu: Gpu, search: Search, size: int) -> DeviceArray:
     corners = gpu.empty(size, count, dtype=np.intp)
     with gpu.scratch():
         references, windows, offsets = _put_windows(gpu, search)
-        voxels, weights = gpu.put(search.patch_offsets), gpu.put(np.ones((1, len(search.patch_offsets)), np.float32))
-        image, places = search.guide.reshape(search.guide.size), gpu.put(np.arange(candidates))
-        distances, parts = gpu.empty(candidates, count), -(-candidates // _CANDIDATES_PER_THREAD)
-        _measure[parts * count](image, references, windows, voxels, weights, offsets, places, parts, distances)
-        sizes, chosen = gpu.put(np.array([size])), gpu.empty(candidates, count, dtype=np.int32)
-        _select[count](distances, references, windows, offsets, sizes, chosen, corners)
+        voxels, image = gpu.put(search.patch_offsets), search.guide.reshape(search.guide.size)
+        patches, distances = gpu.empty(voxels.size, count), gpu.empty(candidates, count)
+        _copy_patches[count](image, references, voxels, patches)
+        parts = -(-candidates // _CANDIDATES_PER_THREAD)
+        _measure[parts * count](image, windows, offsets, voxels, patches, parts, distances)
+        _select[count](distances, references, windows, offsets, gpu.empty(candidates, count, dtype=np.int32), corners)
     return corners
 
 
@@ -40,31 +40,27 @@ def _put_windows(gpu: Gpu, search: Search) -> tuple[DeviceArray, DeviceArray, De
 
 
 @card_kernel
+def _copy_patches(image: DeviceArray, corners: DeviceArray, voxels: DeviceArray, patches: DeviceArray) -> None:
+    for group in own_indices(len(corners)):
+        for voxel in range(len(voxels)):
+            patches[voxel, group] = image[corners[group] + voxels[voxel]]
+
+
+@card_kernel
 def _measure(
     image: DeviceArray,
-    references: DeviceArray,
     windows: DeviceArray,
-    voxels: DeviceArray,
-    weights: DeviceArray,
     offsets: DeviceArray,
-    places: DeviceArray,
+    voxels: DeviceArray,
+    patches: DeviceArray,
     parts: int,
     distances: DeviceArray,
 ) -> None:
-    """With one lane, a strip is one candidate."""
-    for own in own_indices(parts * len(references)):
-        first, group = own // len(references) * _CANDIDATES_PER_THREAD, own % len(references)
-        one, part = slice(group, group + 1), slice(first, first + _CANDIDATES_PER_THREAD)
-        measure_strips(
-            image,
-            references[one],
-            windows[one],
-            voxels,
-            weights,
-            Metric.SQUARED.value,
-            offsets[part],
-            places[part],
-            distances[:, one].T,
+    for own in own_indices(parts * len(windows)):
+        first, group = own // len(windows) * _CANDIDATES_PER_THREAD, own % len(windows)
+        part, region = slice(first, first + _CANDIDATES_PER_THREAD), image[windows[group] :]
+        measure_patches(
+            region, offsets[part], voxels, patches[:, group], None, Metric.SQUARED.value, distances[part, group]
         )
 
 
@@ -74,15 +70,13 @@ def _select(
     references: DeviceArray,
     windows: DeviceArray,
     offsets: DeviceArray,
-    sizes: DeviceArray,
     chosen: DeviceArray,
     corners: DeviceArray,
 ) -> None:
     for group in own_indices(len(references)):
-        one = slice(group, group + 1)
-        for member in range(len(corners)):
-            corners[member, group] = references[group]
-        select_members(distances[:, one].T, windows[one], offsets, sizes, chosen[:, group], corners[:, one].T)
+        corners[0, group] = references[group]
+        low, high = bracket_smallest(distances[:, group], np.float32(len(corners)), len(corners))
+        list_members(distances[:, group], low, high, windows[group], offsets, chosen[:, group], corners[:, group])
 
 
 @card_kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from lrframe.plugin import DeviceArray, Floats, Indices, Search, Similarity, parameter
 from lrframe_plugins.similarity.distances import Metric, PatchDistance
-from lrframe_plugins.similarity.selection import group_size, nearest
+from lrframe_plugins.similarity.selection import group_size, nearest, nearest_by_squares
 
 if TYPE_CHECKING:
     from lrframe.cuda import Gpu
@@ -25,7 +25,7 @@ class Knn(Similarity):
     group_size: int = group_size()
 
     def match(self, search: Search) -> Indices:
-        return nearest(search, PatchDistance(search.guide, search.patch_offsets).measure, self.group_size)
+        return nearest_by_squares(search, self.group_size)
 
     def match_on_card(self, gpu: "Gpu", search: Search) -> DeviceArray:
         from lrframe_plugins.similarity.gpu import nearest_on_gpu

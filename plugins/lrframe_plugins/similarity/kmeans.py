@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lrframe.linalg import LANES
 from lrframe.plugin import Array, Floats, Indices, Search, Similarity, box_offsets, parameter
 from lrframe_plugins.similarity.distances import Metric, PatchDistance
 from lrframe_plugins.similarity.selection import group_size, nearest
@@ -51,11 +52,11 @@ def _closest(patches: Floats, centres: Floats) -> Indices:
 
 
 def _spatial_distances(search: Search) -> Floats:
-    """Return each candidate's squared distance from its reference, scaled to stay under one half."""
+    """Return each candidate's squared distance from its reference, under one half, laid out as by `empty_distances`."""
     shape, window = search.guide.shape, search.window_shape
-    places = np.unravel_index(search.references - search.window_corners, shape)
-    squares = np.zeros((len(search.references), 1), np.float32)
-    for place, width in zip(places, window, strict=True):
-        along_axis = np.square(np.arange(width) - place[:, None], dtype=np.float32)
-        squares = (squares[:, :, None] + along_axis[:, None]).reshape(len(place), -1)
+    offsets = np.resize(search.references - search.window_corners, (-(-len(search.references) // LANES), 1, LANES))
+    squares = np.zeros(offsets.shape, np.float32)
+    for place, width in zip(np.unravel_index(offsets, shape), window, strict=True):
+        along_axis = np.square(np.arange(width)[:, None] - place, dtype=np.float32)
+        squares = (squares[:, :, None] + along_axis[:, None]).reshape(len(place), -1, LANES)
     return squares / np.float32(2 * sum(width**2 for width in window))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from lrframe.linalg import ridge_filter
+from lrframe.linalg import GroupsInPlace, ridge_filter, ridge_filter_in_place
 from lrframe.plugin import Array, DeviceArray, Estimate, Groups, Solver, parameter
 
 if TYPE_CHECKING:
@@ -21,6 +21,9 @@ class Wiener(Solver):
     def solve(self, groups: Groups) -> Estimate:
         assert groups.pilot is not None
         return Estimate(*ridge_filter(groups.patches, groups.pilot, self._ridge(*groups.matrices.shape[1:])))
+
+    def solve_in_place(self, groups: GroupsInPlace) -> None:
+        ridge_filter_in_place(groups, self._ridge(*groups.sides))
 
     def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
         from lrframe.cuda import ridge_filter_on_card

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from lrframe.linalg import leading_vectors, ridge_filter, row_basis, shrink
+from lrframe.linalg import GroupsInPlace, leading_vectors, ridge_filter, row_basis, shrink, truncate
 
 SHAPES = [(1, 1), (1, 5), (2, 2), (5, 3), (16, 16), (17, 33), (32, 64), (64, 27), (64, 64), (100, 125), (201, 210)]
 
@@ -126,3 +126,41 @@ def test_ridge_filter_agrees_with_a_linear_solve(rows, columns, centre):
 def test_ridge_filter_is_stable_at_extreme_contrast():
     matrices = degenerate_matrices(0) * np.float32(1e6)
     np.testing.assert_allclose(ridge_filter(matrices, matrices, 1.0)[0], matrices, atol=1e4)
+
+
+def truncated(matrices, threshold, patience=4, centre=True):
+    groups = GroupsInPlace.of_matrices(matrices)
+    truncate(groups, threshold, patience, centre=centre)
+    return groups.sums.reshape(matrices.shape), groups.ranks
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+def test_lanczos_keeps_the_components_that_stand_clear(rows, columns, centre):
+    matrices, threshold = random_matrices(21, rows, columns), 2 * (rows**0.5 + columns**0.5) ** 2
+    result, ranks = truncated(matrices, threshold, centre=centre)
+    np.testing.assert_allclose(result, by_svd(matrices, lambda values: values > threshold, centre), atol=0.01)
+    values = np.linalg.svd(matrices - centre * matrices.mean(axis=1, keepdims=True), compute_uv=False)
+    np.testing.assert_array_equal(ranks, (values**2 > threshold).sum(axis=1))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("seed", range(10))
+def test_lanczos_finds_repeated_and_graded_components(seed, scale):
+    matrices = degenerate_matrices(seed) * np.float32(scale)
+    # Singular values are resolved to 1e-3 of the largest, which is 5.
+    np.testing.assert_allclose(truncated(matrices, 1e-7 * scale**2, centre=False)[0], matrices, atol=5e-3 * scale)
+
+
+@pytest.mark.parametrize("mean", [3, 100])
+def test_patient_lanczos_is_exact_inside_the_noise_and_beside_a_large_mean(mean):
+    matrices = (mean + np.random.default_rng(0).standard_normal((32, 60, 40))).astype(np.float32)
+    matrices[:16, :, 20:] = matrices[:16, :, :20]
+    errors = truncated(matrices, 150, 40, centre=False)[0] - by_svd(matrices, lambda values: values > 150, False)
+    assert np.quantile(np.abs(errors).max(axis=(1, 2)), 0.85) < 0.05
+
+
+def test_a_truncation_does_not_depend_on_its_neighbours_in_the_batch():
+    noise = np.random.default_rng(0).standard_normal((16, 40, 30), np.float32)
+    mixed = np.concatenate([noise[:8], 9 * noise[8:]])
+    np.testing.assert_allclose(truncated(mixed, 110)[0][:8], truncated(noise, 110)[0][:8], atol=1e-3)
