@@ -11,7 +11,7 @@ from lrframe._core.arrays import Array, Floats, Indices, Shape
 from lrframe._core.chunks import Window
 from lrframe._core.threads import Workers
 from lrframe.engine.checks import check_finite, checked_estimate, checked_features, checked_matches
-from lrframe.engine.filters import blurred_window, convolve
+from lrframe.engine.filters import blurred_window, spread_over_boxes
 from lrframe.engine.grid import Grid
 from lrframe.engine.patches import add_at_corners, gather, scatter
 from lrframe.engine.planes import Planes
@@ -24,16 +24,18 @@ from lrframe.linalg import LANES
 from lrframe.linalg.groups import GroupsInPlace, group_weights
 from lrframe.plugin import Groups, Search, Similarity
 
-_BATCH_VALUES = 2**18
+_TILE_VALUES = _BATCH_VALUES = 2**18
 # These take no memory, so they only need to end soon after an interrupt.
-_IN_PLACE_VALUES = 2**24
+_IN_PLACE_VALUES = 2**25
 _BATCH_MULTIPLE = 32
 # Copies of a tile, and of a batch, that a thread may hold, with the results that wait to be added.
 _TILE_COPIES, _BATCH_COPIES = 8, 8
+# The source, the pilot and the sums; and a search window's voxels and distances, in each lane.
+_STACKED_IMAGES, _WINDOW_COPIES = 3, 3
 
 Selection: TypeAlias = slice
 """The volumes that are denoised together."""
-Batch: TypeAlias = tuple[Indices, Indices]
+Batch: TypeAlias = tuple[Indices | slice, Indices]
 
 
 class Blend(NamedTuple):
@@ -54,10 +56,13 @@ class Blender:
         self.patch, self.radius = grid.arrange(layout.patch), grid.arrange(layout.radius)
         self.places = reference_places(grid.arrange(grid.shape), self.patch, grid.arrange(layout.step))
         count = len(scene.volumes)
-        self.tiles = make_tiles(self.places, self.patch, self.radius, self.noisy[0].size)
-        self.tapers = [_taper(side, stage.taper) for side in self.patch]
+        self.tapers = tuple(_taper(side, stage.taper) for side in self.patch)
         self._series = scene.series_shape if stage.series == "joint" else ()
         self.channels = math.prod(self._series)
+        self._is_in_place = stage.solver.can_solve_in_place
+        # Then Python runs only once for each tile, so larger ones leave less of the work to a single thread.
+        room = _TILE_VALUES / (math.prod(layout.step) * self.channels) if self._is_in_place else 0
+        self.tiles = make_tiles(self.places, self.patch, self.radius, self.noisy[0].size, room)
         self.selections = [slice(first, first + self.channels) for first in range(0, count, self.channels)]
         # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
         self._long_patch = self._with_long_rows(self.patch)
@@ -81,7 +86,14 @@ class Blender:
     def bytes_per_thread(self) -> int:
         tile = max(math.prod(tile.shape) for tile in self.tiles)
         batch = max(_BATCH_VALUES, self.values_per_group * min(_BATCH_MULTIPLE, math.prod(map(len, self.places))))
-        return 4 * (_TILE_COPIES * tile * self.channels + _BATCH_COPIES * batch)
+        copies = _TILE_COPIES + _STACKED_IMAGES * self._stacking.planes * self._is_in_place
+        members = (
+            max(math.prod(map(len, tile.places)) for tile in self.tiles) * self.values_per_group // self.long_taper.size
+        )
+        matching = (
+            _WINDOW_COPIES * LANES * math.prod(map(min, np.multiply(self.radius, 2) + self.patch, self.noisy.shape))
+        )
+        return 4 * (copies * tile * self.channels + _BATCH_COPIES * batch + matching + 2 * members)
 
     def features(self, pilot: Planes | None, volumes: Selection) -> Floats | None:
         if not self.needs_whole_image:
@@ -100,7 +112,7 @@ class Blender:
         ranks, inputs = np.zeros(len(references), np.float32), self._inputs(tile, volumes, pilot, search)
         sums, corner_weights, ranks[wanted] = self._solve(search, *self._matches(tile, volumes, search), inputs)
         check_finite(self.stage.solver, sums)
-        weights = convolve(corner_weights, self.tapers)
+        weights = spread_over_boxes(corner_weights, self.tapers)
         return Blend(sums.reshape(*tile.shape, -1), weights, ranks.reshape([len(along) for along in tile.places]))
 
     def covered_boxes(self, image: Floats, references: Indices) -> tuple[Indices, Shape]:
@@ -123,9 +135,9 @@ class Blender:
         self, search: Search, corners: Array, sizes: Indices, inputs: Inputs[Floats]
     ) -> tuple[Floats, Floats, Floats]:
         """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
-        solve = self._solve_in_place if self.stage.solver.can_solve_in_place else self._solve_copies
+        solve = self._solve_in_place if self._is_in_place else self._solve_copies
         corners = np.asarray(corners, np.intp)
-        ranks, corner_weights = np.empty(len(corners), np.float32), np.zeros_like(search.guide)
+        ranks, corner_weights = np.empty(len(corners), np.float32), np.zeros(search.guide.shape, np.float32)
         sums = solve(self._batches(corners, sizes), inputs, ranks)
         weights = group_weights(ranks, self.stage.rank_weight)
         add_at_corners(corners, np.minimum(sizes, self._most_blended), weights, corner_weights.ravel())
@@ -151,16 +163,16 @@ class Blender:
         stage, stacking, shape = self.stage, self._stacking, inputs.source.shape
         source = stacking.stacked(inputs.source)
         pilot = source[:0] if inputs.pilot is None else stacking.stacked(inputs.pilot)
-        sums, layout = np.zeros_like(source), (stacking.depth, stacking.runs(shape), stacking.taper)
+        sums, layout = np.zeros(len(source) + LANES, np.float32), (stacking.depth, stacking.runs(shape), stacking.taper)
         for batch, members in batches:
-            per_group = np.ones((2, len(members) + LANES), np.float32)
+            per_group = np.zeros((2, len(members) + LANES), np.float32)
             np.square(inputs.levels[batch], out=per_group[0, : len(members)])
             blended = min(members.shape[1], self._most_blended)
             groups = GroupsInPlace(source, pilot, sums, members, *layout, blended, float(stage.rank_weight), per_group)
             with stage.solver.blamed():
                 stage.solver.solve_in_place(groups)
             ranks[batch] = groups.ranks
-        return stacking.summed(sums, shape)
+        return stacking.summed(sums[:-LANES], shape)
 
     def _touching_data(self, tile: Tile, references: Indices) -> Indices:
         """Return which references are needed to cover the usable voxels."""
@@ -220,14 +232,15 @@ class Blender:
 
     def _batches(self, corners: Array, sizes: Indices) -> Iterator[Batch]:
         """Yield which groups go together, all of one size, and their members' corners."""
-        values = _IN_PLACE_VALUES if self.stage.solver.can_solve_in_place else _BATCH_VALUES
-        for size in np.flatnonzero(np.bincount(sizes)).tolist():
-            alike = np.flatnonzero(sizes == size)
+        values = _IN_PLACE_VALUES if self._is_in_place else _BATCH_VALUES
+        distinct = np.bincount(sizes).nonzero()[0].tolist()
+        for size in distinct:
+            alike = None if len(distinct) == 1 else np.flatnonzero(sizes == size)
             length = max(1, values // (size * self.long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
-            for first in range(0, len(alike), length):
+            for first in range(0, len(sizes if alike is None else alike), length):
                 self._workers.check_running()
-                batch = alike[first : first + length]
-                yield batch, corners[batch, :size]
+                batch = slice(first, first + length) if alike is None else alike[first : first + length]
+                yield batch, np.ascontiguousarray(corners[batch, :size])
 
 
 def _box_means(window: Floats, corners: Indices, box: Shape) -> Floats:

@@ -36,8 +36,8 @@ def checked_matches(similarity: Similarity, search: Search) -> tuple[Indices, In
         raise similarity.fault(
             f"returned {corners.dtype} of shape {corners.shape}; expected integers of shape ({count}, group size)"
         )
-    corners = np.require(corners, np.intp, ["C", "W"])
-    if not np.array_equal(corners[:, 0], search.references):
+    corners = np.require(corners, np.intp, "CW")
+    if np.count_nonzero(corners[:, 0] != search.references):
         raise similarity.fault("returned a group that does not start with its reference")
     sizes = np.empty(count, np.intp)
     if not _count_members(corners, _corner_mask(search.corner_shape, search.guide.shape), sizes):
@@ -122,8 +122,8 @@ def _count_members(corners: Indices, allowed: Mask, sizes: Indices) -> bool:
         while corners[group, size - 1] == -1:
             size -= 1
         for member in range(size):
-            corner = corners[group, member]
-            if not (0 <= corner < len(allowed) and allowed[corner]):
+            corner = np.uintp(corners[group, member])
+            if not (corner < np.uintp(len(allowed)) and allowed[corner]):
                 return False
         sizes[group] = size
     return True

@@ -1,7 +1,8 @@
 """Separable filters on tiles."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,33 +10,29 @@ from lrframe._core.arrays import Array, Floats, Indices, Shape
 from lrframe._core.chunks import Window
 from lrframe.linalg import LANES, inline, kernel, load, load_first, store, store_first
 
+_SINGLE_TAP = np.ones(1, np.float32)
 
-def convolve(values: Floats, taps: Sequence[Floats]) -> Floats:
-    """Spread each voxel over the box that starts at it, with one set of taps for each axis.
 
-    The array is treated as flat, so what passes the end of a row lands at the start of the next.
-    """
-    strides = [math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim)]
-    lead = max(stride * (len(weights) - 1) for stride, weights in zip(strides, taps, strict=True))
-    padded = np.zeros(lead + values.size + LANES, np.float32)
-    padded[lead : lead + values.size].reshape(values.shape)[...] = values
-    for stride, weights in zip(strides, taps, strict=True):
-        _convolve_in_place(padded, lead, weights, stride)
-    return padded[lead : lead + values.size].reshape(values.shape)
+def spread_over_boxes(values: Floats, taps: tuple[Floats, ...]) -> Floats:
+    """Spread each voxel over the box that starts at it, with one set of symmetric taps for each axis."""
+    firsts = [len(along) // 2 + 1 - len(along) for along in taps]
+    return sampled_filter(values, taps, tuple(map(slice, firsts, np.add(firsts, values.shape).tolist())))
 
 
 def blur_radius(width: float) -> int:
     return math.ceil(2 * width)
 
 
+@functools.lru_cache(maxsize=256)
 def gaussian_taps(width: float, radius: int) -> Floats:
+    """Do not modify the result."""
     bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2)
     return (bell / bell.sum()).astype(np.float32)
 
 
-def blur_taps(widths: Array) -> list[Floats]:
+def blur_taps(widths: Array) -> tuple[Floats, ...]:
     """Return a Gaussian for each axis, all of one length."""
-    return [gaussian_taps(width, blur_radius(max(widths))) for width in widths]
+    return tuple(gaussian_taps(width, blur_radius(max(widths))) for width in widths)
 
 
 def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Window, widths: Array) -> Floats:
@@ -45,39 +42,49 @@ def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Windo
         return read(window).copy()
     wanted = [(part.start - radius, part.stop + radius, length) for part, length in zip(window, shape, strict=True)]
     values = read(tuple(slice(max(low, 0), min(high, length)) for low, high, length in wanted))
-    missing = [(max(-low, 0), max(high - length, 0)) for low, high, length in wanted]
-    if any(map(any, missing)):
-        values = np.pad(values, missing, mode="symmetric")
-    smooth = convolve(values, blur_taps(widths))
-    return np.ascontiguousarray(smooth[(slice(2 * radius, None),) * len(shape)])
+    for axis, (low, high, length) in enumerate(wanted):
+        if low < 0 or high > length:
+            values = values.take(_mirrored(values.shape[axis], max(-low, 0), max(high - length, 0)), axis)
+    return sampled_filter(values, blur_taps(widths), tuple(slice(radius, length - radius) for length in values.shape))
+
+
+@functools.lru_cache(maxsize=256)
+def _mirrored(length: int, before: int, after: int) -> Indices:
+    return np.pad(np.arange(length), (before, after), mode="symmetric")
 
 
 def sampled_filter(values: Floats, taps: tuple[Floats, ...], samples: Window) -> Floats:
-    """Return `samples` of a filtered array, skipping the other rows. It has three axes, and zeros past its borders."""
-    slices, rows = (np.arange(span.start, span.stop, span.step) for span in samples[:2])
-    filtered = np.empty((len(slices), len(rows), samples[2].stop - samples[2].start), np.float32)
-    _filter_rows(values, taps, slices, rows, samples[2].start, filtered)
-    return np.ascontiguousarray(filtered[..., :: samples[2].step])
+    """Return `samples` of a filtered array, which has zeros past its borders. Other rows are skipped.
+
+    A sample may lie before the array's start, as far as the taps reach.
+    """
+    if values.ndim == 2:
+        return sampled_filter(values[None], (_SINGLE_TAP, *taps), (slice(0, 1), *samples))[0]
+    spans = tuple((span.start, span.stop, span.step or 1) for span in samples)
+    filtered = np.empty([len(range(*span)) for span in spans], np.float32)
+    _filter_rows(np.ascontiguousarray(values, np.float32), taps, spans, filtered)
+    return filtered
 
 
 @kernel
-def _filter_rows(
-    values: Floats, taps: tuple[Floats, ...], slices: Indices, rows: Indices, first_column: int, filtered: Floats
-) -> None:
-    """Correlate (depth, height, width) `values` with centred taps along each axis, at these slices and rows alone.
-
-    `filtered` is (slices, rows, columns from `first_column` on).
-    """
+def _filter_rows(values: Floats, taps: tuple[Floats, ...], spans: tuple[Shape, ...], filtered: Floats) -> None:
+    """Correlate `values` with centred taps along each of three axes, at the (start, stop, step) in `spans` alone."""
     depth, height, width = values.shape
     across, down, along = taps
-    source, target, length = values.reshape(values.size), filtered.reshape(filtered.size), filtered.shape[2]
-    plane, row, written = np.empty(height * width, np.float32), np.zeros(width + len(along), np.float32), 0
-    for z in slices:
-        _add_runs(source, 0, depth, len(plane), z, across, plane, 0, len(plane))
-        for y in rows:
-            _add_runs(plane, 0, height, width, y, down, row, len(along) // 2, width)
-            _add_runs(row, first_column, len(along), 1, len(along) // 2, along, target, written, length)
-            written += length
+    (first, last, step), lead, written = spans[2], len(along), 0
+    plane, row = np.empty(height * width, np.float32), np.zeros(width + 2 * lead, np.float32)
+    dense = np.empty(last - first, np.float32)
+    for z in range(spans[0][0], spans[0][1], spans[0][2]):
+        _add_runs(values, 0, depth, len(plane), z, across, plane, 0, len(plane))
+        for y in range(spans[1][0], spans[1][1], spans[1][2]):
+            _add_runs(plane, 0, height, width, y, down, row, lead, width)
+            if step == 1:
+                _add_runs(row, lead + first - lead // 2, lead, 1, lead // 2, along, filtered, written, len(dense))
+            else:
+                _add_runs(row, lead + first - lead // 2, lead, 1, lead // 2, along, dense, 0, len(dense))
+                for x in range(filtered.shape[2]):
+                    filtered.flat[written + x] = dense[x * step]
+            written += filtered.shape[2]
 
 
 @inline
@@ -87,19 +94,14 @@ def _add_runs(
     """Weigh and add the runs of values around run `centre`. There are `count`, each `stride` after the one before."""
     first = centre - len(taps) // 2
     low, high = max(-first, 0), min(count - first, len(taps))
-    for done in range(0, length, LANES):
-        total = load_first(source, start + done + (first + low) * stride, length - done, LANES) * taps[low]
+    origin, whole = start + first * stride, length // LANES * LANES
+    for done in range(0, whole, LANES):
+        total = load(source, origin + done + low * stride) * taps[low]
         for tap in range(low + 1, high):
-            total += load_first(source, start + done + (first + tap) * stride, length - done, LANES) * taps[tap]
-        store_first(target, to + done, length - done, total)
-
-
-@kernel
-def _convolve_in_place(values: Floats, lead: int, taps: Floats, stride: int) -> None:
-    """Set ``values[i] = sum over t of taps[t] * values[i - t * stride]``, from `lead` on."""
-    # Going backwards, each output reads only values that have not been replaced yet.
-    for start in range(lead + (len(values) - lead - LANES) // LANES * LANES, lead - 1, -LANES):
-        total = load(values, start) * taps[0]
-        for tap in range(1, len(taps)):
-            total += load(values, start - tap * stride) * taps[tap]
-        store(values, start, total)
+            total += load(source, origin + done + tap * stride) * taps[np.uintp(tap)]
+        store(target, to + done, total)
+    if whole < length:
+        total = load_first(source, origin + whole + low * stride, length - whole, LANES) * taps[low]
+        for tap in range(low + 1, high):
+            total += load_first(source, origin + whole + tap * stride, length - whole, LANES) * taps[np.uintp(tap)]
+        store_first(target, to + whole, length - whole, total)

@@ -80,7 +80,8 @@ def inputs_of_round(
     needs_pilot = isinstance(stage, Stage) and stage.solver.needs_pilot
     if pilot is None:
         return Inputs(noisy, blurred() if needs_pilot and blurred else None, np.sqrt(variances))
-    source, taken_out = noisy, np.zeros_like(variances)
+    source = noisy
+    taken_out: Floats | float = 0.0
     if stage.feedback < 1:
         source, taken_out = take_out(noisy, pilot, 1 - stage.feedback)
     # The iterative regularisation of WNNM (Gu et al., 2014), with noise_scale as its factor on the level.

@@ -9,14 +9,13 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from lrframe._core.arrays import Floats, Indices
-from lrframe._core.chunks import parts_of
 from lrframe._core.limits import require_memory, spare_memory
 from lrframe._core.threads import Workers
 from lrframe.engine.blending import Blender
 from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
 from lrframe.engine.guiding import with_and_without_guide
-from lrframe.engine.planes import Planes
+from lrframe.engine.planes import Planes, copy_planes
 from lrframe.engine.rounds import Restoration, Round, schedule
 from lrframe.engine.scene import Scene, mix_volumes, principal_axes
 from lrframe.engine.stage import Stage
@@ -26,6 +25,7 @@ Progress: TypeAlias = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""
 
 _SLAB_VALUES = 2**23
+_THREADS_PER_SLAB = 8
 # A pass holds its pilot, sums and weights. In slabs it also copies them as they grow, and keeps a part between turns.
 _WHOLE_COPIES, _SLAB_COPIES, _HELD_COPIES = 3.0, 2.5, 1.5
 # Kernels that have yet to be loaded or compiled.
@@ -107,11 +107,11 @@ def _run_in_slabs(
     # A blur reads a few planes of the noisy image behind those that are finished.
     widths = [max(one.widths) for one in plan if isinstance(one, Restoration)]
     margin = blur_radius(max(widths + [one.stage.blur for one in blenders]))
-    thickness, finished = _slab_thickness(blenders, passes, workers), Planes(noisy.shape[1:])
+    thickness, finished = _slab_thickness(blenders, passes, workers), Planes(noisy.shape[1:], workers)
     while finished.stop < len(noisy):
         finished.append(functools.reduce(lambda planes, one: one.advance(planes, thickness), passes, noisy[:0]))
         start, stop = finished.start, finished.stop - margin * (finished.stop < len(noisy))
-        _copy(finished.take_until(stop), noisy[start : max(start, stop)], workers)
+        copy_planes(finished.take_until(stop), noisy[start : max(start, stop)], workers)
     return sweep.ranks
 
 
@@ -128,10 +128,9 @@ def _slab_thickness(blenders: list[Blender], passes: list[Pass], workers: Worker
     usual = max(1, _SLAB_VALUES // noisy[0].size)
     if any(one.needs_whole_image for one in blenders) or need(len(noisy)) <= need(usual):
         usual = len(noisy)
-    choices = [usual] if any(one.needs_whole_image for one in blenders) else [usual, max(usual // 4, 1), 1]
+    choices = [usual]
+    if not any(one.needs_whole_image for one in blenders):
+        # Threads wait for each other at the end of a slab, so many of them get a thicker one.
+        choices = [usual * max(workers.count // _THREADS_PER_SLAB, 1), usual, max(usual // 4, 1), 1]
     require_memory(min(map(need, choices)), "denoising")
     return next((choice for choice in choices if need(choice) <= spare_memory()), min(choices, key=need))
-
-
-def _copy(source: Floats, target: Floats, workers: Workers) -> None:
-    workers.each(lambda part: np.copyto(target[part], source[part]), parts_of(source.shape[:-1]))

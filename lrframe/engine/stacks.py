@@ -25,7 +25,7 @@ class Stacking:
         self._patch = (patch[0] // self.planes, *patch[1:-1], patch[-1] * self.planes)
 
     def runs(self, shape: Shape) -> Indices:
-        return _runs(self._patch, (*shape[:-1], shape[-1] * self.planes))
+        return _runs(self._patch, (self._patch[0], *shape[1:-1], shape[-1] * self.planes))
 
     def stacked(self, tile: Floats) -> Floats:
         if self.planes == 1:

@@ -50,8 +50,9 @@ class Sweep:
         self._blender, self._workers, self._count_tile = blender, workers, count_tile
         self._noisy = noisy = blender.noisy
         self._rows = [list(row) for _, row in itertools.groupby(blender.tiles, lambda tile: tile.cells[0])]
-        self._pilot = Planes(noisy.shape[1:]) if has_pilot else None
-        self._sums, self._weights = Planes(noisy.shape[1:]), Planes((*noisy.shape[1:-1], len(blender.selections)))
+        self._pilot = Planes(noisy.shape[1:], workers) if has_pilot else None
+        self._sums = Planes(noisy.shape[1:], workers)
+        self._weights = Planes((*noisy.shape[1:-1], len(blender.selections)), workers)
         self._check, self._reach = EffectCheck(blender.stage.solver, noisy, blender.usable), 0
         self.ranks = np.zeros([len(along_axis) for along_axis in blender.places], np.float32)
         """At each reference, averaged over the volumes."""
@@ -113,7 +114,7 @@ class PutBack:
     def __init__(self, noisy: Floats, share: float, widths: Array, workers: Workers) -> None:
         self._noisy, self._share, self._widths, self._workers = noisy, share, widths, workers
         self._radius = blur_radius(max(widths))
-        self._estimate, self._done = Planes(noisy.shape[1:]), 0
+        self._estimate, self._done = Planes(noisy.shape[1:], workers), 0
 
     @property
     def lag(self) -> int:

@@ -11,6 +11,9 @@ from lrframe.linalg.simd.compiler import inline, subroutine
 from lrframe.linalg.simd.lanes import LANES
 from lrframe.linalg.simd.memory import lanes_view
 
+# Patches that follow each other in a group overlap, and adding one would wait for the other.
+_APART = 8
+
 
 class GroupsInPlace(NamedTuple):
     """Where a batch of groups lies in flat images, and where it goes once it is clean."""
@@ -19,7 +22,7 @@ class GroupsInPlace(NamedTuple):
     pilot: Floats
     """Empty unless the solver needs one."""
     sums: Floats
-    """Gets each clean patch, times the taper and its group's weight."""
+    """Gets each clean patch, times the taper and its group's weight. It has `LANES` spare values at its end."""
     corners: Indices
     """(groups, patches). A patch starts at `depth` times its corner."""
     depth: int
@@ -39,7 +42,7 @@ class GroupsInPlace(NamedTuple):
         return cls(
             matrices.ravel(),
             np.empty(0, np.float32) if pilots is None else pilots.ravel(),
-            np.zeros(matrices.size, np.float32),
+            np.zeros(matrices.size + LANES, np.float32),
             np.arange(count * rows).reshape(count, rows),
             columns,
             runs_of(np.arange(columns)),
@@ -53,6 +56,11 @@ class GroupsInPlace(NamedTuple):
     def sides(self) -> tuple[int, int]:
         """How many patches a group has, and how many voxels a patch."""
         return self.corners.shape[1], len(self.taper)
+
+    @property
+    def matrices(self) -> Floats:
+        """The results for `of_matrices`."""
+        return self.sums[:-LANES].reshape(-1, *self.sides)
 
     @property
     def ranks(self) -> Floats:
@@ -85,9 +93,10 @@ def add_groups(block: LaneArray, mean: LaneArray, ranks: LaneArray, groups: Grou
     for lane in range(min(LANES, len(groups.corners) - first)):
         weights[0, lane] = _group_weight(groups.per_group[1, first + lane], groups.rank_weight)
     weight = lanes_view(weights, 0, LANES)[0]
-    for i in range(groups.blended):
-        row = block[i]
-        for j in range(len(row)):
-            row[j] = (row[j] + mean[j]) * (weight * groups.taper[j])
-        set_starts(starts, groups.corners[:, i], first, groups.depth)
-        add_runs(groups.sums, starts, groups.runs, row)
+    for phase in range(_APART):
+        for i in range(phase, groups.blended, _APART):
+            row = block[i]
+            for j in range(len(row)):
+                row[j] = (row[j] + mean[j]) * (weight * groups.taper[j])
+            set_starts(starts, groups.corners[:, i], first, groups.depth)
+            add_runs(groups.sums, starts, groups.runs, row)

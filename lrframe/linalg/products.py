@@ -43,6 +43,19 @@ def add_scaled(sums: Four, values: Four, factor: Any) -> Four:
     )
 
 
+@inline
+def product_tile(left: LaneArray, rows: Four, right: LaneArray, columns: Four, start: int, stop: int) -> Four:
+    """Return four rows of ``left[:, start:stop] @ right[:, start:stop].T``, as four columns."""
+    first = second = third = fourth = scaled(column_of(left, rows, 0), 0.0)
+    for k in range(max(start, 0), stop):
+        values, factors = column_of(left, rows, k), column_of(right, columns, k)
+        first = add_scaled(first, values, factors[0])
+        second = add_scaled(second, values, factors[1])
+        third = add_scaled(third, values, factors[2])
+        fourth = add_scaled(fourth, values, factors[3])
+    return first, second, third, fourth
+
+
 @subroutine
 def multiply(left: LaneArray, right: LaneArray, out: LaneArray, part: np.bool_) -> None:
     """Set ``out = left @ right.T``: the `WHOLE` of it, or just its `LOWER` triangle. Rows must not be empty."""
@@ -50,15 +63,7 @@ def multiply(left: LaneArray, right: LaneArray, out: LaneArray, part: np.bool_) 
         rows = four_from(i, len(left))
         for j in range(0, i + 1 if part == LOWER else len(right), 4):
             columns = four_from(j, len(right))
-            values, factors = column_of(left, rows, 0), column_of(right, columns, 0)
-            first, second = scaled(values, factors[0]), scaled(values, factors[1])
-            third, fourth = scaled(values, factors[2]), scaled(values, factors[3])
-            for k in range(1, left.shape[1]):
-                values, factors = column_of(left, rows, k), column_of(right, columns, k)
-                first = add_scaled(first, values, factors[0])
-                second = add_scaled(second, values, factors[1])
-                third = add_scaled(third, values, factors[2])
-                fourth = add_scaled(fourth, values, factors[3])
+            first, second, third, fourth = product_tile(left, rows, right, columns, 0, left.shape[1])
             set_column(out, rows, columns[0], first)
             set_column(out, rows, columns[1], second)
             set_column(out, rows, columns[2], third)

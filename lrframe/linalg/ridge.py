@@ -6,7 +6,18 @@ from typing import Any
 from lrframe._core.arrays import Floats, LaneArray
 from lrframe.linalg.blocks import as_matrices, block_view, empty_blocks, oriented
 from lrframe.linalg.groups import GroupsInPlace, add_groups, read_groups
-from lrframe.linalg.products import LOWER, WHOLE, add_scaled, column_of, four_from, multiply, scaled, set_column, trace
+from lrframe.linalg.products import (
+    LOWER,
+    WHOLE,
+    add_scaled,
+    column_of,
+    four_from,
+    multiply,
+    product_tile,
+    scaled,
+    set_column,
+    trace,
+)
 from lrframe.linalg.simd.compiler import inline, kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES
 from lrframe.linalg.simd.memory import lanes_view
@@ -37,7 +48,7 @@ def ridge_filter(matrices: Floats, pilots: Floats, ridge: float, *, centre: bool
         raise ValueError(f"pilots of shape {pilots.shape} do not fit matrices of shape {matrices.shape}")
     groups = GroupsInPlace.of_matrices(as_matrices(matrices), as_matrices(pilots))
     ridge_filter_in_place(groups, ridge, centre=centre)
-    return groups.sums.reshape(matrices.shape), groups.ranks
+    return groups.matrices.reshape(matrices.shape), groups.ranks
 
 
 def ridge_filter_in_place(groups: GroupsInPlace, ridge: float, *, centre: bool = True) -> None:
@@ -87,17 +98,22 @@ def _gram_to_filter(stacked: LaneArray, ridge: Any) -> None:
             root[i, j] = 0.0
         root[i, i] = math.sqrt(safe_ridge)
     # Cholesky's recurrence, run on past the matrix, divides the rows under it by the factor.
-    for j in range(order):
-        stop = order + j + 1
-        reciprocal = safe_ridge
-        for i in range(j, stop, 4):
+    for panel in range(0, order, 4):
+        columns = four_from(panel, order)
+        stop = order + columns[3] + 1
+        for i in range(panel, stop, 4):
             rows = four_from(i, stop)
-            remainders = column_of(stacked, rows, j)
-            for k in range(max(i - order, 0), j):
-                remainders = add_scaled(remainders, column_of(stacked, rows, k), -square[j, k])
-            if i == j:
-                reciprocal = 1.0 / math.sqrt(max(remainders[0], 0.5 * safe_ridge))
-            set_column(stacked, rows, j, scaled(remainders, reciprocal))
+            earlier = product_tile(stacked, rows, stacked, columns, i - order, panel)
+            for j in range(panel, columns[3] + 1):
+                remainders = add_scaled(column_of(stacked, rows, j), earlier[j - panel], -1.0)
+                for k in range(panel, j):
+                    remainders = add_scaled(remainders, column_of(stacked, rows, k), -square[j, k])
+                # The diagonal keeps the reciprocals of the factor's.
+                reciprocal = (
+                    1.0 / math.sqrt(max(remainders[j - panel], 0.5 * safe_ridge)) if i == panel else square[j, j]
+                )
+                set_column(stacked, rows, j, scaled(remainders, reciprocal))
+                square[j, j] = reciprocal
     for i in range(0, order, 4):
         # The root is upper triangular, so these rows have nothing before column i.
         multiply(root[i : i + 4, i:], root[: i + 4, i:], square[i : i + 4], WHOLE)

@@ -159,8 +159,15 @@ def _square_mover(direction: Literal["read", "write", "add"]) -> Any:
                 return
             vectors = _transposed(builder, [builder.load(address, align=4) for address in in_lanes])
             for address, vector in zip(in_plain, vectors, strict=True):
-                total = builder.fadd(vector, _load_masked(builder, address, mask)) if direction == "add" else vector
-                _store_masked(builder, address, mask, total)
+                if direction == "write":
+                    _store_masked(builder, address, mask, vector)
+                    continue
+                # A load that follows a masked store to the same place stalls, so add zeros instead.
+                pointer, kept = (
+                    builder.bitcast(address, vector.type.as_pointer()),
+                    builder.select(mask, vector, vector.type(None)),
+                )
+                builder.store(builder.fadd(builder.load(pointer, align=4), kept), pointer, align=4)
 
         return types.none(plain, starts, types.intp, types.intp, row), emit
 
@@ -174,4 +181,5 @@ write_square = _square_mover("write")
 """The reverse of `read_square`. All three need `LANES` elements of room in `row`."""
 
 add_square = _square_mover("add")
-"""As `write_square`, but adding, one lane after another, so that the lanes' places may overlap."""
+"""As `write_square`, but adding, one lane after another, so that the lanes' places may overlap. `plain` needs
+`LANES` spare values at its end."""

@@ -53,7 +53,7 @@ class PatchDistance:
         self._image, self._offsets, self._metric = np.require(image, np.float32, ["C", "W"]), offsets, metric
 
     def comparisons(self, search: Search) -> Comparisons:
-        region = _region(self._image.shape, search.window_shape, self._offsets.tobytes())
+        region = _region(self._image.shape[1:], search.window_shape, self._offsets.tobytes())
         room = aligned_empty(3, region.size + LANES, LANES)
         return Comparisons(self._image.ravel(), search.references, search.window_corners, region, room)
 
@@ -75,8 +75,10 @@ def empty_distances(references: int, candidates: int) -> Floats:
 
 
 @functools.lru_cache(maxsize=256)
-def _region(shape: Shape, window: Shape, offset_bytes: bytes) -> Region:
-    offsets, window = np.frombuffer(offset_bytes, np.intp), (1,) * (len(shape) - len(window)) + window
+def _region(plane: Shape, window: Shape, offset_bytes: bytes) -> Region:
+    """It does not depend on the image's first axis, so more tiles can share it."""
+    offsets, window = np.frombuffer(offset_bytes, np.intp), (1,) * (1 + len(plane) - len(window)) + window
+    shape = (int(offsets.max()) // math.prod(plane) + window[0], *plane)
     places = np.unravel_index(offsets, shape)
     box = tuple(width + int(along.max()) for width, along in zip(window, places, strict=True))
     runs, voxels = runs_of(box_offsets(box, shape)), np.asarray(np.ravel_multi_index(places, box))

@@ -50,7 +50,7 @@ class Svd(SpectralSolver):
             return super().solve(groups)
         in_place = GroupsInPlace.of_matrices(np.require(groups.matrices, np.float32, ["C", "W"]))
         self.solve_in_place(in_place)
-        return Estimate(in_place.sums.reshape(groups.patches.shape), in_place.ranks)
+        return Estimate(in_place.matrices.reshape(groups.patches.shape), in_place.ranks)
 
     def solve_in_place(self, groups: GroupsInPlace) -> None:
         truncate(groups, self._threshold(*groups.sides), self.patience or 0, centre=self.centre)

@@ -131,7 +131,7 @@ def test_ridge_filter_is_stable_at_extreme_contrast():
 def truncated(matrices, threshold, patience=4, centre=True):
     groups = GroupsInPlace.of_matrices(matrices)
     truncate(groups, threshold, patience, centre=centre)
-    return groups.sums.reshape(matrices.shape), groups.ranks
+    return groups.matrices, groups.ranks
 
 
 @pytest.mark.parametrize("centre", [True, False])
