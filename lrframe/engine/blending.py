@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,32 +9,26 @@ import numpy as np
 from lrframe._core.arrays import Array, Floats, Indices, Shape
 from lrframe._core.chunks import Window
 from lrframe._core.threads import Workers
-from lrframe.engine.checks import check_finite, checked_estimate, checked_features, checked_matches
+from lrframe.engine.checks import check_finite, checked_features, checked_matches
 from lrframe.engine.filters import blurred_window, spread_over_boxes
 from lrframe.engine.grid import Grid
-from lrframe.engine.patches import add_at_corners, gather, scatter
+from lrframe.engine.patches import add_at_corners, gather
 from lrframe.engine.planes import Planes
 from lrframe.engine.rounds import Inputs, inputs_of_round
 from lrframe.engine.scene import Scene, principal_axes
-from lrframe.engine.stacks import Stacking
-from lrframe.engine.stage import MAX_CANDIDATES, Stage
+from lrframe.engine.solving import InPlace, OnCopies
+from lrframe.engine.stage import Stage
 from lrframe.engine.tiles import Tile, make_tiles, reference_places
 from lrframe.linalg import LANES
-from lrframe.linalg.groups import GroupsInPlace, group_weights
-from lrframe.plugin import Groups, Search, Similarity
+from lrframe.linalg.groups import group_weights
+from lrframe.plugin import Search, Similarity
 
-_TILE_VALUES = _BATCH_VALUES = 2**18
-# These take no memory, so they only need to end soon after an interrupt.
-_IN_PLACE_VALUES = 2**25
-_BATCH_MULTIPLE = 32
-# Copies of a tile, and of a batch, that a thread may hold, with the results that wait to be added.
-_TILE_COPIES, _BATCH_COPIES = 8, 8
-# The source, the pilot and the sums; and a search window's voxels and distances, in each lane.
-_STACKED_IMAGES, _WINDOW_COPIES = 3, 3
+_TILE_VALUES = 2**18
+# Copies that a thread may hold: of a tile, with the results that wait to be added, and of each lane's search window.
+_TILE_COPIES, _WINDOW_COPIES = 8, 3
 
 Selection: TypeAlias = slice
 """The volumes that are denoised together."""
-Batch: TypeAlias = tuple[Indices | slice, Indices]
 
 
 class Blend(NamedTuple):
@@ -51,24 +44,22 @@ class Blender:
 
     def __init__(self, stage: Stage, scene: Scene, grid: Grid, workers: Workers) -> None:
         layout = stage.layout(grid)
-        self.stage, self.scene, self._workers = stage, scene, workers
+        self.stage, self.scene = stage, scene
         self.noisy, self.usable = np.moveaxis(scene.volumes, 0, -1), scene.usable
         self.patch, self.radius = grid.arrange(layout.patch), grid.arrange(layout.radius)
         self.places = reference_places(grid.arrange(grid.shape), self.patch, grid.arrange(layout.step))
         count = len(scene.volumes)
         self.tapers = tuple(_taper(side, stage.taper) for side in self.patch)
-        self._series = scene.series_shape if stage.series == "joint" else ()
-        self.channels = math.prod(self._series)
-        self._is_in_place = stage.solver.can_solve_in_place
-        # Then Python runs only once for each tile, so larger ones leave less of the work to a single thread.
-        room = _TILE_VALUES / (math.prod(layout.step) * self.channels) if self._is_in_place else 0
+        series = scene.series_shape if stage.series == "joint" else ()
+        self.channels, is_in_place = math.prod(series), stage.solver.can_solve_in_place
+        # In place, Python runs only once for each tile, so larger ones leave less of the work to a single thread.
+        room = _TILE_VALUES / (math.prod(layout.step) * self.channels) if is_in_place else 0
         self.tiles = make_tiles(self.places, self.patch, self.radius, self.noisy[0].size, room)
         self.selections = [slice(first, first + self.channels) for first in range(0, count, self.channels)]
         # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
         self._long_patch = self._with_long_rows(self.patch)
         self.long_taper = functools.reduce(np.multiply.outer, self.tapers).repeat(self.channels, axis=-1)
-        self._stacking = Stacking(self.long_taper, self.channels)
-        self._most_blended = 1 if stage.blend == "reference" else MAX_CANDIDATES
+        self._solving = (InPlace if is_in_place else OnCopies)(stage, self.long_taper, self.patch, series, workers)
         self.blur_widths = stage.blur * grid.blur_shape
         is_matched_jointly = self.channels > 1 and scene.guide is None and not stage.similarity.fills_window
         self.first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
@@ -84,16 +75,12 @@ class Blender:
 
     @property
     def bytes_per_thread(self) -> int:
-        tile = max(math.prod(tile.shape) for tile in self.tiles)
-        batch = max(_BATCH_VALUES, self.values_per_group * min(_BATCH_MULTIPLE, math.prod(map(len, self.places))))
-        copies = _TILE_COPIES + _STACKED_IMAGES * self._stacking.planes * self._is_in_place
-        members = (
-            max(math.prod(map(len, tile.places)) for tile in self.tiles) * self.values_per_group // self.long_taper.size
-        )
-        matching = (
-            _WINDOW_COPIES * LANES * math.prod(map(min, np.multiply(self.radius, 2) + self.patch, self.noisy.shape))
-        )
-        return 4 * (copies * tile * self.channels + _BATCH_COPIES * batch + matching + 2 * members)
+        tile = self.channels * max(math.prod(tile.shape) for tile in self.tiles)
+        groups = max(math.prod(map(len, tile.places)) for tile in self.tiles)
+        window = math.prod(map(min, np.multiply(self.radius, 2) + self.patch, self.noisy.shape))
+        values = (_TILE_COPIES + self._solving.tile_copies) * tile + _WINDOW_COPIES * LANES * window
+        values += self._solving.working_values(self.values_per_group, groups)
+        return int(4 * values + 8 * groups * self.values_per_group // self.long_taper.size)
 
     def features(self, pilot: Planes | None, volumes: Selection) -> Floats | None:
         if not self.needs_whole_image:
@@ -135,44 +122,12 @@ class Blender:
         self, search: Search, corners: Array, sizes: Indices, inputs: Inputs[Floats]
     ) -> tuple[Floats, Floats, Floats]:
         """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
-        solve = self._solve_in_place if self._is_in_place else self._solve_copies
-        corners = np.asarray(corners, np.intp)
-        ranks, corner_weights = np.empty(len(corners), np.float32), np.zeros(search.guide.shape, np.float32)
-        sums = solve(self._batches(corners, sizes), inputs, ranks)
-        weights = group_weights(ranks, self.stage.rank_weight)
-        add_at_corners(corners, np.minimum(sizes, self._most_blended), weights, corner_weights.ravel())
+        corners, ranks = np.asarray(corners, np.intp), np.empty(len(corners), np.float32)
+        sums = self._solving.solve(corners, sizes, inputs, ranks)
+        blended = np.ones_like(sizes) if self.stage.blend == "reference" else sizes
+        corner_weights = np.zeros(search.guide.shape, np.float32)
+        add_at_corners(corners, blended, group_weights(ranks, self.stage.rank_weight), corner_weights.ravel())
         return sums, corner_weights, ranks
-
-    def _solve_copies(self, batches: Iterator[Batch], inputs: Inputs[Floats], ranks: Floats) -> Floats:
-        """Fill `ranks`, and return the weighted sums."""
-        stage, (source, pilot, levels) = self.stage, inputs
-        sums = np.zeros_like(source)
-        for batch, members in batches:
-            scales = np.reciprocal(levels[batch])
-            pilots = None if pilot is None else self._gather(pilot, members, scales)
-            patches, ranks[batch] = checked_estimate(
-                stage.solver, Groups(self._gather(source, members, scales), pilots)
-            )
-            if stage.blend == "reference":
-                patches, members = patches[:, :1].copy(), members[:, :1].copy()
-            weights = group_weights(ranks[batch], stage.rank_weight)
-            scatter(patches, members * self.channels, self.long_taper, weights * levels[batch], sums)
-        return sums
-
-    def _solve_in_place(self, batches: Iterator[Batch], inputs: Inputs[Floats], ranks: Floats) -> Floats:
-        stage, stacking, shape = self.stage, self._stacking, inputs.source.shape
-        source = stacking.stacked(inputs.source)
-        pilot = source[:0] if inputs.pilot is None else stacking.stacked(inputs.pilot)
-        sums, layout = np.zeros(len(source) + LANES, np.float32), (stacking.depth, stacking.runs(shape), stacking.taper)
-        for batch, members in batches:
-            per_group = np.zeros((2, len(members) + LANES), np.float32)
-            np.square(inputs.levels[batch], out=per_group[0, : len(members)])
-            blended = min(members.shape[1], self._most_blended)
-            groups = GroupsInPlace(source, pilot, sums, members, *layout, blended, float(stage.rank_weight), per_group)
-            with stage.solver.blamed():
-                stage.solver.solve_in_place(groups)
-            ranks[batch] = groups.ranks
-        return stacking.summed(sums[:-LANES], shape)
 
     def _touching_data(self, tile: Tile, references: Indices) -> Indices:
         """Return which references are needed to cover the usable voxels."""
@@ -219,28 +174,12 @@ class Blender:
         ]
         return self._rows(np.stack(channels, axis=-1))
 
-    def _gather(self, window: Floats, members: Indices, scales: Floats) -> Floats:
-        patches = gather(window, members * self.channels, self._long_patch, scales)
-        return patches.reshape(*members.shape, *self.patch, *self._series)
-
     def _rows(self, window: Floats) -> Floats:
         """Copy a window that has the volumes as its last axis."""
         return window.copy().reshape(self._with_long_rows(window.shape[:-1]))
 
     def _with_long_rows(self, shape: Shape) -> Shape:
         return (*shape[:-1], shape[-1] * self.channels)
-
-    def _batches(self, corners: Array, sizes: Indices) -> Iterator[Batch]:
-        """Yield which groups go together, all of one size, and their members' corners."""
-        values = _IN_PLACE_VALUES if self._is_in_place else _BATCH_VALUES
-        distinct = np.bincount(sizes).nonzero()[0].tolist()
-        for size in distinct:
-            alike = None if len(distinct) == 1 else np.flatnonzero(sizes == size)
-            length = max(1, values // (size * self.long_taper.size * _BATCH_MULTIPLE)) * _BATCH_MULTIPLE
-            for first in range(0, len(sizes if alike is None else alike), length):
-                self._workers.check_running()
-                batch = slice(first, first + length) if alike is None else alike[first : first + length]
-                yield batch, np.ascontiguousarray(corners[batch, :size])
 
 
 def _box_means(window: Floats, corners: Indices, box: Shape) -> Floats:

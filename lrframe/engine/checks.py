@@ -36,7 +36,7 @@ def checked_matches(similarity: Similarity, search: Search) -> tuple[Indices, In
         raise similarity.fault(
             f"returned {corners.dtype} of shape {corners.shape}; expected integers of shape ({count}, group size)"
         )
-    corners = np.require(corners, np.intp, "CW")
+    corners = np.require(corners, np.intp, ["C", "W"])
     if np.count_nonzero(corners[:, 0] != search.references):
         raise similarity.fault("returned a group that does not start with its reference")
     sizes = np.empty(count, np.intp)

@@ -10,7 +10,7 @@ With no pilot, the source is y at its own level, and the result is not mixed.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from lrframe.engine.stage import AnyStage, Stage
 
 Values = TypeVar("Values")
 
-_RESTORE_WIDTH = 1.0
+_RESTORE_WIDTH, _FLATTEN_WIDTH = 1.0, 2.0
 _LEAST_NOISE_LEFT = 0.02
 
 
@@ -39,15 +39,37 @@ class Restoration(NamedTuple):
     widths: Array
 
 
-def schedule(stages: Sequence[Stage], scene: Scene, grid: Grid) -> list[Round | Restoration]:
+class Flattening(NamedTuple):
+    """Take the detail ``d = p - blur(p)`` out of the result so far, where ``blur(d^2)`` is under ``(limit level)^2``.
+
+    A group's mean keeps the noise on which its patches were matched. On flat ground that is all the detail there is.
+    """
+
+    limit: float
+    widths: Array
+
+
+AnyPass: TypeAlias = Round | Restoration | Flattening
+
+
+def flat_share(ratio: Any) -> Any:
+    """Return how much of the detail goes, given its energy over the limit's: all under 0.7, and none over 1.5."""
+    square = ratio * ratio
+    fourth = square * square
+    return np.float32(1) / (np.float32(1) + fourth * fourth)
+
+
+def schedule(stages: Sequence[Stage], scene: Scene, grid: Grid) -> list[AnyPass]:
     """Return the passes over the image, in order."""
-    passes: list[Round | Restoration] = []
+    passes: list[AnyPass] = []
     for index, stage in enumerate(stages):
         for _ in range(stage.iterations):
             passes.append(Round(index, has_pilot=bool(passes) or scene.pilot is not None))
             if stage.restore:
                 # Little of the noise is in the smooth part of what was removed, but faint lesions are.
                 passes.append(Restoration(stage.restore, _RESTORE_WIDTH * grid.blur_shape))
+            if stage.flatten:
+                passes.append(Flattening(stage.flatten, _FLATTEN_WIDTH * grid.blur_shape))
     if scene.quiet_scale:
         passes.append(Restoration(1.0, scene.quiet_scale * grid.blur_shape))
     return passes

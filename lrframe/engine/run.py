@@ -16,10 +16,11 @@ from lrframe.engine.filters import blur_radius
 from lrframe.engine.grid import Grid
 from lrframe.engine.guiding import with_and_without_guide
 from lrframe.engine.planes import Planes, copy_planes
-from lrframe.engine.rounds import Restoration, Round, schedule
+from lrframe.engine.rounds import AnyPass, Restoration, Round, schedule
 from lrframe.engine.scene import Scene, mix_volumes, principal_axes
 from lrframe.engine.stage import Stage
-from lrframe.engine.sweep import GivenPilot, Pass, PutBack, Sweep
+from lrframe.engine.sweep import GivenPilot, Pass, Sweep
+from lrframe.engine.touch_ups import Flatten, PutBack
 
 Progress: TypeAlias = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""
@@ -92,7 +93,7 @@ def _run(
 
 
 def _run_in_slabs(
-    scene: Scene, blenders: list[Blender], plan: list[Round | Restoration], workers: Workers, progress: Progress
+    scene: Scene, blenders: list[Blender], plan: list[AnyPass], workers: Workers, progress: Progress
 ) -> Floats:
     noisy, counter = blenders[0].noisy, itertools.count(1)
     total = sum(len(one.tiles) * len(one.selections) * one.stage.iterations for one in blenders)
@@ -102,7 +103,11 @@ def _run_in_slabs(
             sweep = Sweep(
                 blenders[one.stage], workers, lambda: progress(next(counter) / total), has_pilot=one.has_pilot
             )
-        passes.append(sweep if isinstance(one, Round) else PutBack(noisy, one.share, one.widths, workers))
+            passes.append(sweep)
+        elif isinstance(one, Restoration):
+            passes.append(PutBack(noisy, one, workers))
+        else:
+            passes.append(Flatten(noisy, one, scene.level, workers))
 
     # A blur reads a few planes of the noisy image behind those that are finished.
     widths = [max(one.widths) for one in plan if isinstance(one, Restoration)]

@@ -10,12 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from lrframe._core.arrays import Array, Floats
-from lrframe._core.chunks import Window, parts_of
+from lrframe._core.arrays import Floats
+from lrframe._core.chunks import parts_of
 from lrframe._core.threads import Workers
 from lrframe.engine.blending import Blend, Blender
 from lrframe.engine.checks import EffectCheck
-from lrframe.engine.filters import blur_radius, blurred_window
 from lrframe.engine.planes import Planes
 from lrframe.engine.rounds import mix_with_pilot
 from lrframe.engine.tiles import Tile
@@ -106,35 +105,3 @@ class Sweep:
             weights[untouched] = 1
         sums /= weights
         mix_with_pilot(self._blender.stage, sums, pilot)
-
-
-class PutBack:
-    """Returns a share of the smooth part of what has been removed."""
-
-    def __init__(self, noisy: Floats, share: float, widths: Array, workers: Workers) -> None:
-        self._noisy, self._share, self._widths, self._workers = noisy, share, widths, workers
-        self._radius = blur_radius(max(widths))
-        self._estimate, self._done = Planes(noisy.shape[1:], workers), 0
-
-    @property
-    def lag(self) -> int:
-        return 2 * self._radius
-
-    def advance(self, planes: Floats, thickness: int) -> Floats:
-        estimate, noisy = self._estimate, self._noisy
-        estimate.append(planes)
-        start = self._done
-        self._done = stop = len(noisy) if estimate.stop == len(noisy) else max(start, estimate.stop - self._radius)
-        restored = np.empty((stop - start, *noisy.shape[1:]), np.float32)
-
-        def restore(task: tuple[Window, int]) -> None:
-            part, volume = task
-            window = (slice(part[0].start + start, part[0].stop + start), *part[1:])
-            smooth = blurred_window(
-                lambda box: noisy[box][..., volume] - estimate[box][..., volume], noisy.shape[:-1], window, self._widths
-            )
-            restored[part][..., volume] = estimate[window][..., volume] + np.float32(self._share) * smooth
-
-        self._workers.each(restore, itertools.product(parts_of(restored.shape[:-1]), range(noisy.shape[-1])))
-        estimate.take_until(stop if stop == len(noisy) else stop - self._radius)
-        return restored

@@ -1,7 +1,7 @@
 """Batched small-matrix kernels, and the parts to write more. Public, so that any plugin can be as fast as ours."""
 
 from lrframe.linalg.groups import GroupsInPlace
-from lrframe.linalg.lanczos import truncate
+from lrframe.linalg.lanczos import Truncation, truncate
 from lrframe.linalg.modes import multiply_modes, unfold
 from lrframe.linalg.orthogonal import row_basis
 from lrframe.linalg.ridge import ridge_filter, ridge_filter_in_place
@@ -23,6 +23,7 @@ from lrframe.linalg.spectral import leading_vectors, shrink, singular_squares
 __all__ = [
     "LANES",
     "GroupsInPlace",
+    "Truncation",
     "aligned_empty",
     "any_lane",
     "append_lanes",

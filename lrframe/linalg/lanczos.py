@@ -6,7 +6,7 @@ that barely passes may be missed or mixed with its neighbours.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,22 +28,32 @@ _BAND_ROWS = 4
 TRUNCATION_ROWS = _BAND_ROWS + WORK_ROWS
 
 
-def truncate(groups: GroupsInPlace, threshold: float, patience: int, *, centre: bool = True) -> None:
-    """Keep the components whose squared singular value is over `threshold` times the group's noise variance.
+class Truncation(NamedTuple):
+    """Which components to keep, and how much of them.
 
-    The search ends after `patience` steps that find no more of them.
+    At r times the threshold, the gain is ``sqrt((1 - root / r) (1 - other_root / r))``.
     """
+
+    threshold: float
+    """On the squared singular values, as a factor on a group's noise variance."""
+    patience: float
+    """How many steps in a row may find no more components before the search ends."""
+    root: float = 0.0
+    other_root: float = 0.0
+
+
+def truncate(groups: GroupsInPlace, truncation: Truncation, *, centre: bool = True) -> None:
+    """Blend each group's leading components. With `centre`, its mean patch is taken out first and kept whole."""
     rows, columns = groups.sides
     order = min(rows, columns)
     blocks, squares = empty_blocks(2, rows + 1, columns), empty_blocks(3, max(order, TRUNCATION_ROWS), order)
-    _truncate(groups, float(threshold), float(patience), centre, starting_vectors(order, rows), blocks, squares)
+    _truncate(groups, tuple(map(float, truncation)), centre, starting_vectors(order, rows), blocks, squares)
 
 
 @kernel
 def _truncate(
     groups: GroupsInPlace,
-    threshold: float,
-    patience: float,
+    truncation: tuple[float, ...],
     centre: bool,
     starts: Floats,
     blocks: Floats,
@@ -56,8 +66,8 @@ def _truncate(
     room = spare, gram, krylov, block_view(squares, 2, TRUNCATION_ROWS, order)
     for first in range(0, count, LANES):
         read_groups(groups.source, groups, first, centre, with_mean)
-        limit = threshold * lanes_view(groups.per_group, first, LANES)[0]
-        ranks = truncate_block(with_mean[:rows], groups.blended, limit, patience, starts, room)
+        variance = lanes_view(groups.per_group, first, LANES)[0]
+        ranks = truncate_block(with_mean[:rows], groups.blended, variance, truncation, starts, room)
         add_groups(with_mean, with_mean[rows], ranks, groups, first)
 
 
@@ -65,8 +75,8 @@ def _truncate(
 def truncate_block(
     matrix: LaneArray,
     wanted: int,
-    threshold: Any,
-    patience: float,
+    variance: Any,
+    truncation: tuple[float, ...],
     starts: Floats,
     room: tuple[LaneArray, ...],
 ) -> Any:
@@ -78,14 +88,16 @@ def truncate_block(
     block, band, spare = oriented(matrix, by_rows), work[:_BAND_ROWS], work[_BAND_ROWS:]
     multiply(block, block, gram, LOWER)
     scale = 1.0 / max(trace(gram), _TINY)
+    factor, patience, root, other_root = truncation
+    threshold = factor * variance * scale
     # The start is random over the patches alone, so that the order of the voxels does not matter.
     for j in range(len(block)):
         spare[0, j] = starts[0, j] if by_rows else 0.0
     for i in range(0 if by_rows else len(matrix)):
-        factor = starts[0, i] * math.sqrt(scale)
+        share = starts[0, i] * math.sqrt(scale)
         for j in range(len(block)):
-            spare[0, j] += matrix[i, j] * factor
-    steps, ranks = _iterate(gram, scale, threshold * scale, patience, starts, krylov, band, spare[0])
+            spare[0, j] += matrix[i, j] * share
+    steps, ranks = _iterate(gram, scale, threshold, patience, starts, krylov, band, spare[0])
 
     most = 1
     while any_lane(ranks > np.float32(most)):
@@ -97,7 +109,10 @@ def truncate_block(
     find_eigenvectors(diagonal, off_diagonal, values, starts, ritz, spare)
     multiply(ritz, krylov[:steps].T, basis, WHOLE)
     for i in range(most):
-        gains[i] = where(ranks > np.float32(i), 1.0, 0.0)
+        inverse = threshold / max(values[i], threshold)
+        gains[i] = where(
+            ranks > np.float32(i), math.sqrt(max((1.0 - root * inverse) * (1.0 - other_root * inverse), 0.0)), 0.0
+        )
     apply_gains(block, basis, gains, oriented(other, by_rows)[:most], oriented(matrix[:wanted], by_rows))
     return ranks
 

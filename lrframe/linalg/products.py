@@ -6,10 +6,13 @@ import numpy as np
 
 from lrframe._core.arrays import LaneArray
 from lrframe.linalg.simd.compiler import inline, subroutine
+from lrframe.linalg.simd.lanes import where
 
 Four = tuple[Any, Any, Any, Any]
 # NumPy booleans, because Numba would compile `multiply` once for each Python one.
 LOWER, WHOLE = np.True_, np.False_
+# A larger factor is taken a few columns at a time, which stay in the second cache.
+_CACHED_VALUES = 11_000
 
 
 @inline
@@ -44,9 +47,9 @@ def add_scaled(sums: Four, values: Four, factor: Any) -> Four:
 
 
 @inline
-def product_tile(left: LaneArray, rows: Four, right: LaneArray, columns: Four, start: int, stop: int) -> Four:
-    """Return four rows of ``left[:, start:stop] @ right[:, start:stop].T``, as four columns."""
-    first = second = third = fourth = scaled(column_of(left, rows, 0), 0.0)
+def add_tile(sums: Four, left: LaneArray, rows: Four, right: LaneArray, columns: Four, start: int, stop: int) -> Four:
+    """Add four rows of ``left[:, start:stop] @ right[:, start:stop].T`` to four columns of sums."""
+    first, second, third, fourth = sums
     for k in range(max(start, 0), stop):
         values, factors = column_of(left, rows, k), column_of(right, columns, k)
         first = add_scaled(first, values, factors[0])
@@ -56,18 +59,35 @@ def product_tile(left: LaneArray, rows: Four, right: LaneArray, columns: Four, s
     return first, second, third, fourth
 
 
+@inline
+def zero_tile(matrix: LaneArray) -> Four:
+    zero = where(matrix[0, 0] > 0.0, 0.0, 0.0)
+    return (zero, zero, zero, zero), (zero, zero, zero, zero), (zero, zero, zero, zero), (zero, zero, zero, zero)
+
+
 @subroutine
 def multiply(left: LaneArray, right: LaneArray, out: LaneArray, part: np.bool_) -> None:
     """Set ``out = left @ right.T``: the `WHOLE` of it, or just its `LOWER` triangle. Rows must not be empty."""
-    for i in range(0, len(left), 4):
-        rows = four_from(i, len(left))
-        for j in range(0, i + 1 if part == LOWER else len(right), 4):
-            columns = four_from(j, len(right))
-            first, second, third, fourth = product_tile(left, rows, right, columns, 0, left.shape[1])
-            set_column(out, rows, columns[0], first)
-            set_column(out, rows, columns[1], second)
-            set_column(out, rows, columns[2], third)
-            set_column(out, rows, columns[3], fourth)
+    length = left.shape[1]
+    panels = 1 + len(right) * length // _CACHED_VALUES
+    for panel in range(panels):
+        start, stop = length * panel // panels, length * (panel + 1) // panels
+        for i in range(0, len(left), 4):
+            rows = four_from(i, len(left))
+            for j in range(0, i + 1 if part == LOWER else len(right), 4):
+                columns, sums = four_from(j, len(right)), zero_tile(left)
+                if panel:
+                    sums = (
+                        column_of(out, rows, columns[0]),
+                        column_of(out, rows, columns[1]),
+                        column_of(out, rows, columns[2]),
+                        column_of(out, rows, columns[3]),
+                    )
+                first, second, third, fourth = add_tile(sums, left, rows, right, columns, start, stop)
+                set_column(out, rows, columns[0], first)
+                set_column(out, rows, columns[1], second)
+                set_column(out, rows, columns[2], third)
+                set_column(out, rows, columns[3], fourth)
 
 
 @inline

@@ -10,13 +10,14 @@ from lrframe.linalg.products import (
     LOWER,
     WHOLE,
     add_scaled,
+    add_tile,
     column_of,
     four_from,
     multiply,
-    product_tile,
     scaled,
     set_column,
     trace,
+    zero_tile,
 )
 from lrframe.linalg.simd.compiler import inline, kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES
@@ -103,7 +104,7 @@ def _gram_to_filter(stacked: LaneArray, ridge: Any) -> None:
         stop = order + columns[3] + 1
         for i in range(panel, stop, 4):
             rows = four_from(i, stop)
-            earlier = product_tile(stacked, rows, stacked, columns, i - order, panel)
+            earlier = add_tile(zero_tile(stacked), stacked, rows, stacked, columns, i - order, panel)
             for j in range(panel, columns[3] + 1):
                 remainders = add_scaled(column_of(stacked, rows, j), earlier[j - panel], -1.0)
                 for k in range(panel, j):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,24 @@ noisy, results = numpy.load("in.npy"), []
 print(min(timeit.repeat(lambda: results.append(lrframe.denoise(noisy).data), number=1, repeat=3)))
 numpy.save("out.npy", results[0])
 """
+SAMPLES_A_SECOND = 200
+WATCHED_RUN = """
+import pathlib, sys, time, lrframe
+image, options = lrframe.load("in.nii"), {"pipeline": sys.argv[1], "sigma": float(sys.argv[2]) or None}
+
+def watched():
+    start = time.perf_counter()
+    while time.perf_counter() < start + 10:
+        lrframe.denoise(image, workers=1, **options)
+    return time.perf_counter() - start
+
+# With two workers, whatever the calling thread still does is serial. The first run loads the kernels.
+for _ in range(2):
+    own, everyone = time.thread_time(), time.process_time()
+    lrframe.denoise(image, workers=2, **options)
+share = (time.thread_time() - own) / (time.process_time() - everyone)
+pathlib.Path("figures.txt").write_text(f"{watched()} {share}")
+"""
 
 
 def threads():
@@ -33,6 +52,27 @@ def threads():
         runs = [[ours(noisy, pipeline=preset, sigma=12.75, workers=count)[1] for count in counts] for _ in range(3)]
         seconds = np.min(runs, axis=0)
         row(f"`{preset}`", joined(seconds, ".2f"), f"{seconds[0] / seconds[-1]:.2f}")
+
+
+def serial():
+    head = lrframe.Image(phantoms.with_noise(brainweb(), 12.75))
+    cases = [(f"BrainWeb, `{preset}`, sigma given", head, preset, 12.75) for preset in ("fast", "default", "best")]
+    cases += [("BrainWeb, `default`", head, "default", 0)]
+    cases += [("half a mammogram, `default`", scans.mammogram(2048), "default", 0)]
+    heading("run", "holds the lock", "in the calling thread", "speed-up allowed on 16 / 64 cores")
+    for name, image, preset, sigma in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            lrframe.save(image, f"{folder}/in.nii")
+            watch = f"py-spy record --gil --nonblocking --rate {SAMPLES_A_SECOND} --format raw --output stacks.txt --"
+            # Its exit status says nothing: it may fail to wait for a program that has already ended.
+            command = [*watch.split(), sys.executable, "-c", WATCHED_RUN, preset, str(sigma)]
+            subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False)
+            seconds, calling = map(float, Path(folder, "figures.txt").read_text().split())
+            stacks = Path(folder, "stacks.txt").read_text().splitlines()
+        locked = sum(int(stack.split()[-1]) for stack in stacks if "watched (" in stack) / SAMPLES_A_SECOND / seconds
+        # Amdahl's law. The calling thread's own Python counts twice, so this errs on the low side.
+        allowed = [1 / (locked + calling + (1 - locked - calling) / cores) for cores in (16, 64)]
+        row(name, f"{locked:.1%}", f"{calling:.1%}", joined(allowed, ".0f"))
 
 
 def targets():
@@ -68,4 +108,4 @@ def scale():
         row(name, f"{megabytes:.0f}", f"{seconds:.0f}", f"{seconds / half:.2f}", peak, f"{3 * megabytes + 500:.0f}")
 
 
-SECTIONS = {"threads": threads, "targets": targets, "scale": scale}
+SECTIONS = {"threads": threads, "serial": serial, "targets": targets, "scale": scale}

@@ -12,6 +12,8 @@ from tests.support import one_stage, rms, sample_groups
 DEFAULTS = [plugin() for plugin in solvers.register_plugins() if plugin.name != "tensor-mppca"]
 VARIANTS = [
     *(solvers.Svd(rank=rank) for rank in (0, 3, "optimal", "aic", "energy")),
+    solvers.Svd(patience=12),
+    solvers.OptimalShrinkage(patience=20),
     solvers.Wnnm(weight=2.83),
     solvers.SchattenP(power=0.7),
     solvers.Rsvd(sketch_size=6, power_iterations=0),

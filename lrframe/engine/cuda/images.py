@@ -9,6 +9,10 @@ import numpy as np
 from lrframe._core.arrays import Array, DeviceArray, Floats, Shape
 from lrframe.cuda import Gpu, card_kernel, own_indices
 from lrframe.engine.filters import blur_radius, blur_taps
+from lrframe.engine.rounds import Flattening, flat_share
+from lrframe.linalg import inline
+
+_flat_share = inline(flat_share)
 
 
 def zeros(gpu: Gpu, size: int) -> DeviceArray:
@@ -27,6 +31,15 @@ def blurred(gpu: Gpu, volumes: DeviceArray, shape: Shape, widths: Array) -> Devi
     """Return volumes under a Gaussian, mirrored at their borders."""
     radius = blur_radius(max(widths))
     return _filtered(gpu, volumes, shape, blur_taps(widths), radius, "symmetric") if radius else volumes
+
+
+def flatten(gpu: Gpu, volumes: DeviceArray, shape: Shape, how: Flattening, level: DeviceArray | None) -> None:
+    with gpu.scratch():
+        detail = blurred(gpu, volumes, shape, how.widths)
+        add_scaled(volumes, detail, -1, detail)
+        _square[detail.size](detail, squares := gpu.empty(detail.size))
+        level = gpu.put(np.ones(1, np.float32)) if level is None else level
+        _flatten[detail.size](detail, blurred(gpu, squares, shape, how.widths), level, float(how.limit), volumes)
 
 
 def spread_over_patches(gpu: Gpu, at_corners: DeviceArray, shape: Shape, tapers: Sequence[Floats]) -> DeviceArray:
@@ -60,6 +73,19 @@ def _clear(values: DeviceArray) -> None:
 def _add_scaled(base: DeviceArray, other: DeviceArray, factor: float, out: DeviceArray) -> None:
     for voxel in own_indices(len(out)):
         out[voxel] = base[voxel] + factor * other[voxel]
+
+
+@card_kernel
+def _square(values: DeviceArray, out: DeviceArray) -> None:
+    for voxel in own_indices(len(out)):
+        out[voxel] = values[voxel] * values[voxel]
+
+
+@card_kernel
+def _flatten(detail: DeviceArray, energy: DeviceArray, level: DeviceArray, limit: float, volumes: DeviceArray) -> None:
+    for voxel in own_indices(len(volumes)):
+        bar = limit * level[voxel % len(level)]
+        volumes[voxel] -= detail[voxel] * _flat_share(energy[voxel] / (bar * bar))
 
 
 @card_kernel

@@ -11,23 +11,21 @@ from lrframe.cuda import Gpu
 from lrframe.cuda.memory import free_bytes
 from lrframe.engine.blending import Blender
 from lrframe.engine.cuda.blending import GpuBlender, Maps, bytes_per_group
-from lrframe.engine.cuda.images import add_scaled, blurred
-from lrframe.engine.rounds import Restoration, Round
+from lrframe.engine.cuda.images import add_scaled, blurred, flatten
+from lrframe.engine.rounds import AnyPass, Restoration, Round
 from lrframe.engine.scene import Scene
 from lrframe.errors import InputError
 
 # Room for tens of thousands of groups. A GPU needs about as many threads to be kept busy.
 _MOST_SCRATCH = 2**33
 _SHARE_OF_FREE_MEMORY = 0.8
-# The noisy image, the estimate and three to work in; and as single volumes the maps, the guide and the weights.
-_IMAGE_COPIES, _VOLUME_COPIES = 5, 8
+# The noisy image, the estimate and four to work in; and as single volumes the maps, the guide and the weights.
+_IMAGE_COPIES, _VOLUME_COPIES = 6, 8
 # Each run sizes itself by the memory that is free, so the scans of a batch take turns.
 _turn = threading.Lock()
 
 
-def run_on_gpu(
-    scene: Scene, blenders: list[Blender], plan: list[Round | Restoration], progress: Callable[[float], None]
-) -> Floats:
+def run_on_gpu(scene: Scene, blenders: list[Blender], plan: list[AnyPass], progress: Callable[[float], None]) -> Floats:
     """Denoise the scene's volumes in place, and return the last stage's ranks."""
     with _turn:
         image_bytes = _IMAGE_COPIES * scene.volumes.nbytes + _VOLUME_COPIES * scene.volumes[0].nbytes
@@ -42,12 +40,14 @@ def run_on_gpu(
             if isinstance(one, Round):
                 blender = GpuBlender(blenders[one.stage], gpu, maps, scratch_bytes)
                 ranks = blender.blend(noisy, estimate, has_pilot=one.has_pilot)
-            else:
+            elif isinstance(one, Restoration):
                 with gpu.scratch():
                     removed = add_scaled(noisy, estimate, -1, gpu.empty(flat.size))
                     add_scaled(
                         estimate, blurred(gpu, removed, scene.volumes.shape[1:], one.widths), one.share, estimate
                     )
+            else:
+                flatten(gpu, estimate, scene.volumes.shape[1:], one, maps.level)
             progress(done / len(plan))
         estimate.copy_to_host(flat)
     return ranks

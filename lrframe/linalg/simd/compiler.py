@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,10 +25,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the code on disk.
 
-    The function releases the GIL. It may call subroutines from its own file and from `lrframe.linalg`:
-    a change to either compiles it afresh.
+    The function releases the GIL. It may call subroutines from `lrframe.linalg`, and from files whose subroutines its
+    own file defines or imports by name: a change to any of them compiles it afresh.
     """
-    with cache_for(inspect.getfile(function)) as can_cache:
+    callees = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    with cache_for(*sorted({inspect.getfile(one) for one in [function, *callees]})) as can_cache:
         compiled = numba.njit(cache=can_cache, **_OPTIONS)(function)
     _notice.kernels.add(compiled)
     return cast(Function, compiled)

@@ -174,7 +174,7 @@ def _count_under(distances: Any, limit: Any) -> Any:
 def list_members(
     distances: Floats, low: float, high: float, window: int, offsets: Indices, chosen: Array, group: Indices
 ) -> None:
-    """Fill a group, after its reference, from limits that `bracket_smallest` found. NaN pads `distances` to whole lanes."""
+    """Fill a group, after its reference, from the limits of `bracket_smallest`. NaN pads `distances` to whole lanes."""
     length = 0
     for start in range(0, len(distances), LANES):
         length = append_lanes(chosen, length, start, load(distances, start) < low)

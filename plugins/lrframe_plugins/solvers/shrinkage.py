@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from lrframe.linalg import Truncation
 from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
 from lrframe_plugins.solvers.common import noise_edge, strength
+from lrframe_plugins.solvers.leading import LeadingSolver
 
 _ROUNDS = 4
 _TINY = 1e-6
 
 
-class OptimalShrinkage(SpectralSolver):
+class OptimalShrinkage(LeadingSolver):
     """The shrinker with the least squared error for large matrices (Gavish and Donoho, 2017)."""
 
     name = "optimal-shrinkage"
@@ -25,6 +27,12 @@ class OptimalShrinkage(SpectralSolver):
 
     def gain(self, spectrum: Spectrum) -> Array:
         return optimal_gain(spectrum.eigenvalues / self.strength, *spectrum.sides)
+
+    def truncation(self, noise: Spectrum, patience: int) -> Truncation:
+        # The square of the gain is zero at both edges of the noise's spectrum.
+        short, long = noise.sides
+        lower_edge = (math.sqrt(long) - math.sqrt(short)) ** 2
+        return Truncation(self.strength * noise.noise_edge, patience, 1, lower_edge / noise.noise_edge)
 
 
 class Nnm(SpectralSolver):

@@ -1,23 +1,21 @@
 """Solvers that keep some components whole and drop the rest."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from lrframe.linalg import GroupsInPlace, truncate
-from lrframe.plugin import Array, DeviceArray, Estimate, Groups, SpectralSolver, Spectrum, parameter
+from lrframe.linalg import Truncation
+from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
 from lrframe_plugins.solvers.common import strength
-
-if TYPE_CHECKING:
-    from lrframe.cuda import Gpu
+from lrframe_plugins.solvers.leading import LeadingSolver
 
 _MOST_LEFT = 0.5
 
 
-class Svd(SpectralSolver):
-    """Truncated SVD, with a fixed rank or one chosen for each group."""
+class Svd(LeadingSolver):
+    """Truncated SVD, with a fixed rank or a rule for it. Only "edge" and "optimal" use `patience`."""
 
     name = "svd"
     title = "truncated SVD"
@@ -29,50 +27,22 @@ class Svd(SpectralSolver):
     )
     strength: float = strength()
     energy: float = parameter(0.8, 'For rank = "energy", the fraction of the energy to keep.', gt=0, le=1)
-    patience: int | None = parameter(
-        None,
-        'For rank = "edge" or "optimal", find only the leading components, by Lanczos\' iteration, and stop after this '
-        "many steps with no new one. It is much faster, but may miss one that barely passes. Default: decompose fully.",
-        ge=1,
-        le=4096,
-    )
 
     @property
-    def can_solve_in_place(self) -> bool:
-        return self._uses_lanczos and super().can_solve_in_place
+    def is_iterative(self) -> bool:
+        return self.rank in ("edge", "optimal") and super().is_iterative
 
-    @property
-    def _uses_lanczos(self) -> bool:
-        return self.patience is not None and self.rank in ("edge", "optimal") and type(self).gain is Svd.gain
+    def truncation(self, noise: Spectrum, patience: int) -> Truncation:
+        return Truncation(self._threshold(noise), patience)
 
-    def solve(self, groups: Groups) -> Estimate:
-        if not self._uses_lanczos:
-            return super().solve(groups)
-        in_place = GroupsInPlace.of_matrices(np.require(groups.matrices, np.float32, ["C", "W"]))
-        self.solve_in_place(in_place)
-        return Estimate(in_place.matrices.reshape(groups.patches.shape), in_place.ranks)
-
-    def solve_in_place(self, groups: GroupsInPlace) -> None:
-        truncate(groups, self._threshold(*groups.sides), self.patience or 0, centre=self.centre)
-
-    def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
-        from lrframe.cuda import truncate_on_card
-
-        if not self._uses_lanczos:
-            return super().solve_on_card(gpu, patches, pilot)
-        return truncate_on_card(
-            gpu, patches, self._threshold(*patches.shape[:2]), self.patience or 0, centre=self.centre
-        )
-
-    def _threshold(self, patches: int, voxels: int) -> float:
-        noise = Spectrum(np.empty((0, 0), np.float32), patches, voxels, self.centre)
+    def _threshold(self, noise: Spectrum) -> float:
         return self.strength * (noise.noise_edge if self.rank == "edge" else optimal_threshold(*noise.sides))
 
     def gain(self, spectrum: Spectrum) -> Array:
         values = spectrum.eigenvalues
         match self.rank:
             case "edge" | "optimal":
-                return values > self._threshold(spectrum.patches, spectrum.voxels)
+                return values > self._threshold(spectrum)
             case "energy":
                 return np.cumsum(values, axis=1) - values < self.energy * values.sum(axis=1, keepdims=True)
             case "aic":

@@ -145,6 +145,7 @@ def test_nvidia_compiles_every_kernel():
     """The simulator checks no types."""
     for name in ("2-D", "changing series"):
         compare(*IMAGES[name])
+    compare(*IMAGES["2-D"], pipeline=one_stage(flatten=0.2))
     command = [sys.executable, "-m", "tests.framework.cuda.compile_to_ptx"]
     signatures = pickle.dumps([one for one in host_card.SIGNATURES if one[0].startswith("lrframe")])
     compiled = json.loads(
@@ -154,5 +155,6 @@ def test_nvidia_compiles_every_kernel():
     sources = [path.read_text() for package in ("lrframe", "plugins") for path in (ROOT / package).rglob("*.py")]
     assert len(compiled) == sum(len(re.findall("^@card_kernel", source, re.MULTILINE)) for source in sources)
     # Double precision is slow on most cards, and one stray constant would spread it through a kernel.
-    assert "fma.rn.f32" in compiled["lrframe.cuda.spectral._rebuild"]
-    assert ".f64" not in compiled["lrframe.cuda.spectral._rebuild"]
+    for name in ("lrframe.cuda.spectral._rebuild", "lrframe.cuda.lanczos._truncate"):
+        assert "fma.rn.f32" in compiled[name]
+        assert ".f64" not in compiled[name]

@@ -11,8 +11,8 @@ import lrframe
 from lrframe.engine import Grid
 from lrframe.engine.filters import blurred_window
 from lrframe.plugin import Estimate, Similarity, Solver
-from lrframe_plugins.similarity import Knn
-from lrframe_plugins.solvers import Svd, Wiener, Wnnm
+from lrframe_plugins.similarity import Euclidean, Knn
+from lrframe_plugins.solvers import OptimalShrinkage, Svd, Wiener, Wnnm
 from tests.support import SIGMA, blocks, one_stage, rms
 
 
@@ -160,6 +160,51 @@ def test_restore_puts_back_the_blurred_residual():
     plain, restored = (lrframe.denoise(noisy, pipeline=one_stage(restore=share)).data for share in (0, 0.5))
     smooth = ndimage.gaussian_filter(noisy - plain, 1, mode="reflect", radius=2)
     np.testing.assert_allclose(restored, plain + 0.5 * smooth, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(70, 36, 40), (280, 50)])
+def test_flatten_follows_its_formula_and_spares_edges(shape):
+    clean, noisy = blocks(shape)
+    plain, flattened = (
+        lrframe.denoise(noisy, pipeline=one_stage(flatten=limit), sigma=SIGMA).data for limit in (0, 0.3)
+    )
+    detail = plain - ndimage.gaussian_filter(plain.astype(float), 2, mode="reflect", radius=4)
+    ratio = ndimage.gaussian_filter(detail**2, 2, mode="reflect", radius=4) / (0.3 * SIGMA) ** 2
+    np.testing.assert_allclose(flattened, plain - detail / (1 + ratio**8), atol=2e-3)
+    is_flat = ndimage.maximum_filter(clean, 15) == ndimage.minimum_filter(clean, 15)
+    assert rms((flattened - clean)[is_flat]) < 0.7 * rms((plain - clean)[is_flat])
+    assert rms((flattened - clean)[~is_flat]) <= rms((plain - clean)[~is_flat])
+
+
+@pytest.mark.parametrize("solver", [Svd(patience=4), OptimalShrinkage(patience=4), Wiener()], ids=lambda one: one.name)
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ((20, 21, 22), {"patch_size": [4, 3, 5], "rank_weight": 1}),
+        ((40, 50), {"patch_size": [3, 18], "blend": "reference"}),
+        ((40, 50), {"patch_size": 4, "similarity": Euclidean(), "feedback": 0.3, "iterations": 2}),
+        ((12, 13, 14, 5), {"patch_size": 2, "series": "joint"}),
+    ],
+)
+def test_solving_in_place_agrees_with_solving_copies(solver, shape, settings):
+    class OnCopies(type(solver)):
+        def solve(self, groups):
+            return super().solve(groups)
+
+    noisy, level = blocks(shape)[1], np.broadcast_to(SIGMA * np.linspace(0.9, 1.3, shape[:3][-1]), shape[:3])
+    solvers = solver, OnCopies(**dict(solver))
+    assert [one.can_solve_in_place for one in solvers] == [True, False]
+    in_place, copied = (lrframe.denoise(noisy, pipeline=one_stage(one, **settings), sigma=level) for one in solvers)
+    assert rms(in_place.data - copied.data) < 0.003 * SIGMA
+    assert np.abs(in_place.rank - copied.rank).mean() < 0.01
+
+
+def test_a_subclass_with_its_own_gain_gets_it():
+    class MeanOnly(Svd):
+        def gain(self, spectrum):
+            return np.zeros_like(spectrum.eigenvalues)
+
+    assert not lrframe.denoise(blocks((40, 40))[1], pipeline=one_stage(MeanOnly(patience=4)), sigma=SIGMA).rank.any()
 
 
 @pytest.mark.parametrize(

@@ -52,3 +52,11 @@ def test_with_nowhere_to_cache_it_runs_and_leaves_the_install_alone(run, tmp_pat
     assert outcome.stdout == "3\n"
     assert "NUMBA_CACHE_DIR" in outcome.stderr
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_subroutine_imported_from_another_file_counts_as_well(run, tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM.replace("lrframe.linalg.products", "helper"))
+    for last in (3, 7):
+        source = f"from lrframe.linalg import inline\n@inline\ndef four_from(a, b):\n    return 0, 0, 0, {last}\n"
+        (tmp_path / "helper.py").write_text(source)
+        assert run(tmp_path / "cache").stdout == f"{last}\n"

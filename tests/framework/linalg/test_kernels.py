@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from lrframe.linalg import GroupsInPlace, leading_vectors, ridge_filter, row_basis, shrink, truncate
+from lrframe.linalg import GroupsInPlace, Truncation, leading_vectors, ridge_filter, row_basis, shrink, truncate
 
 SHAPES = [(1, 1), (1, 5), (2, 2), (5, 3), (16, 16), (17, 33), (32, 64), (64, 27), (64, 64), (100, 125), (201, 210)]
 
@@ -130,7 +130,7 @@ def test_ridge_filter_is_stable_at_extreme_contrast():
 
 def truncated(matrices, threshold, patience=4, centre=True):
     groups = GroupsInPlace.of_matrices(matrices)
-    truncate(groups, threshold, patience, centre=centre)
+    truncate(groups, Truncation(threshold, patience), centre=centre)
     return groups.matrices, groups.ranks
 
 
