@@ -62,29 +62,32 @@ def sampled_filter(values: Floats, taps: tuple[Floats, ...], samples: Window) ->
         return sampled_filter(values[None], (_SINGLE_TAP, *taps), (slice(0, 1), *samples))[0]
     spans = tuple((span.start, span.stop, span.step or 1) for span in samples)
     filtered = np.empty([len(range(*span)) for span in spans], np.float32)
-    _filter_rows(np.ascontiguousarray(values, np.float32), taps, spans, filtered)
+    _filter_rows(np.ascontiguousarray(values, np.float32).ravel(), values.shape, taps, spans, filtered.ravel())
     return filtered
 
 
 @kernel
-def _filter_rows(values: Floats, taps: tuple[Floats, ...], spans: tuple[Shape, ...], filtered: Floats) -> None:
-    """Correlate `values` with centred taps along each of three axes, at the (start, stop, step) in `spans` alone."""
-    depth, height, width = values.shape
-    across, down, along = taps
-    (first, last, step), lead, written = spans[2], len(along), 0
+def _filter_rows(
+    values: Floats, shape: Shape, taps: tuple[Floats, ...], spans: tuple[Shape, ...], filtered: Floats
+) -> None:
+    """Correlate with centred taps along each of three axes, at the (start, stop, step) in `spans`. Arrays are flat."""
+    (depth, height, width), (across, down, along), (first, last, step) = shape, taps, spans[2]
+    # Not literals, for each of which `_add_runs` would be compiled again.
+    zero, one, lead, written = np.intp(0), np.intp(1), len(along), 0
     plane, row = np.empty(height * width, np.float32), np.zeros(width + 2 * lead, np.float32)
-    dense = np.empty(last - first, np.float32)
+    dense, count = np.empty(last - first, np.float32), len(range(first, last, step))
     for z in range(spans[0][0], spans[0][1], spans[0][2]):
-        _add_runs(values, 0, depth, len(plane), z, across, plane, 0, len(plane))
+        _add_runs(values, zero, depth, len(plane), z, across, plane, zero, len(plane))
         for y in range(spans[1][0], spans[1][1], spans[1][2]):
-            _add_runs(plane, 0, height, width, y, down, row, lead, width)
+            _add_runs(plane, zero, height, width, y, down, row, lead, width)
+            _add_runs(row, lead + first - lead // 2, lead, one, lead // 2, along, dense, zero, len(dense))
             if step == 1:
-                _add_runs(row, lead + first - lead // 2, lead, 1, lead // 2, along, filtered, written, len(dense))
+                for x in range(count):
+                    filtered[np.uintp(written + x)] = dense[x]
             else:
-                _add_runs(row, lead + first - lead // 2, lead, 1, lead // 2, along, dense, 0, len(dense))
-                for x in range(filtered.shape[2]):
-                    filtered.flat[written + x] = dense[x * step]
-            written += filtered.shape[2]
+                for x in range(count):
+                    filtered[written + x] = dense[x * step]
+            written += count
 
 
 @inline

@@ -15,7 +15,7 @@ from lrframe.linalg.blocks import block_view, empty_blocks, oriented
 from lrframe.linalg.decomposition import WORK_ROWS, apply_gains, starting_vectors
 from lrframe.linalg.groups import GroupsInPlace, add_groups, read_groups
 from lrframe.linalg.products import LOWER, WHOLE, dot, multiply, multiply_symmetric, remove_components, trace
-from lrframe.linalg.simd.compiler import inline, kernel, subroutine
+from lrframe.linalg.simd.compiler import kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES, any_lane, where
 from lrframe.linalg.simd.memory import lanes_view
 from lrframe.linalg.tridiagonal import find_eigenvalues, find_eigenvectors, sort_largest
@@ -71,7 +71,7 @@ def _truncate(
         add_groups(with_mean, with_mean[rows], ranks, groups, first)
 
 
-@inline
+@subroutine
 def truncate_block(
     matrix: LaneArray,
     wanted: int,
@@ -98,6 +98,11 @@ def truncate_block(
         for j in range(len(block)):
             spare[0, j] += matrix[i, j] * share
     steps, ranks = _iterate(gram, scale, threshold, patience, starts, krylov, band, spare[0])
+    if not any_lane(ranks > 0.0):
+        for i in range(wanted):
+            for j in range(matrix.shape[1]):
+                matrix[i, j] = 0.0
+        return ranks
 
     most = 1
     while any_lane(ranks > np.float32(most)):
