@@ -68,13 +68,11 @@ def upsample(
 ) -> None:
     """Make thick slices thin, with low rank as the prior. The new detail is inferred, not measured."""
     from lrframe.denoising.inputs import paths_among
-    from lrframe.io.names import is_dicom_target
     from lrframe.jobs.outputs import Outputs
     from lrframe.restoration.stacks import as_stacks, fine_grid
 
     log_to_terminal(quiet)
-    if is_dicom_target(target):
-        raise InputError(f"{target}: new slices cannot be written as DICOM; name a file, such as thin.nii.gz")
+    _refuse_dicom(target)
     images = as_stacks([lrframe.load(source, series=series) for source in sources])
     inputs = [*sources, *paths_among({"guide": guide, "pipeline": pipeline})]
     Outputs(target, dtype=dtype, overwrite=overwrite).check([fine_grid(images, voxel_size)], inputs)
@@ -99,30 +97,59 @@ def upsample(
 @app.command()
 @explained_failures()
 def reconstruct(
-    source: Annotated[Path, Argument(metavar="IN", help="A parallel-beam sinogram of shape (detector, view).")],
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="IN",
+            help="Cartesian k-space (ISMRMRD, fastMRI's .h5, BART's .cfl, or a complex .npy), or a parallel-beam "
+            "sinogram of shape (detector, view).",
+        ),
+    ],
     target: _File,
-    arc: Annotated[float, Option(metavar="DEGREES", help="The views are evenly spread from 0 up to this.")] = 180,
+    axes: Annotated[
+        str | None,
+        Option(
+            metavar="A",
+            help="A letter for each axis of a k-space array: x for the readout, y and z for phase encodings, s for "
+            "separate slices, c for coils, t for frames. Default: xy, xyc, xyzc or xyzct.",
+        ),
+    ] = None,
+    keep_phase: Annotated[bool, Option("--complex", help="Write a complex image, not its magnitude.")] = False,
+    arc: Annotated[
+        float | None, Option(metavar="DEGREES", help="A sinogram's views are spread from 0 up to this. Default: 180.")
+    ] = None,
     sigma: _Sigma = None,
-    pipeline: _Prior = "restoration",
+    pipeline: Annotated[
+        str | None, Option(metavar="P", help="The prior. Default: kspace, or restoration for a sinogram.")
+    ] = None,
     workers: options.Workers = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Reconstruct a slice from a sinogram with few views. What they leave open is inferred, not measured."""
+    """Reconstruct undersampled k-space, or a sinogram with few views. What they leave open is inferred."""
+    from dataclasses import replace
+
     import numpy as np
 
     from lrframe.denoising.inputs import paths_among
     from lrframe.jobs.outputs import Outputs
 
     log_to_terminal(quiet)
-    sinogram = lrframe.load(source).data
-    blank = lrframe.Image(np.zeros((2, 2), np.float32))
+    _refuse_dicom(target)
+    blank = lrframe.Image(np.zeros((2, 2), np.complex64 if keep_phase else np.float32))
     Outputs(target, overwrite=overwrite).check([blank], [source, *paths_among({"pipeline": pipeline})])
-    angles = np.linspace(0, arc, sinogram.shape[1], endpoint=False)
     with progress_bar(quiet, "Reconstructing") as progress:
         done = lrframe.reconstruct(
-            sinogram, angles=angles, sigma=sigma, pipeline=pipeline, workers=workers, progress=progress
+            source, axes=axes, arc=arc, sigma=sigma, pipeline=pipeline, workers=workers, progress=progress
         )
-    lrframe.save(done.image, target, overwrite=overwrite)
+    image = replace(done.image, data=np.abs(done.data)) if np.iscomplexobj(done.data) and not keep_phase else done.image
+    lrframe.save(image, target, overwrite=overwrite)
     if not quiet:
         say(f"{done}. Wrote {target}. Fine detail is inferred, not measured.")
+
+
+def _refuse_dicom(target: Path) -> None:
+    from lrframe.io.names import is_dicom_target
+
+    if is_dicom_target(target):
+        raise InputError(f"{target}: new slices cannot be written as DICOM; name a file, such as out.nii.gz")

@@ -1,58 +1,40 @@
-"""`reconstruct`: a slice from a parallel-beam sinogram with few views."""
+"""A slice from a parallel-beam sinogram with few views."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats
-from lrframe.denoising.inputs import ImageLike, as_image
 from lrframe.engine import Progress
 from lrframe.errors import InputError
 from lrframe.linalg import kernel
 from lrframe.restoration.operators import PipelineLike, Restored, restore
 
 _FEWEST_DETECTORS = 8
+_RECORD = "# Reconstructed by lrframe from a sinogram. Fine detail is inferred, not measured.\n"
 
 
-def reconstruct(
-    sinogram: ImageLike,
-    *,
-    angles: Sequence[float] | Array | None = None,
-    sigma: float | None = None,
-    pipeline: PipelineLike = "restoration",
-    workers: int | None = None,
-    progress: Progress | None = None,
+def from_sinogram(
+    values: Array,
+    angles: Sequence[float] | Array | None,
+    arc: float | None,
+    sigma: float | None,
+    pipeline: PipelineLike,
+    workers: int | None,
+    progress: Progress | None,
 ) -> Restored:
-    """Reconstruct a slice from a parallel-beam sinogram. What the views leave open is inferred, not measured.
-
-    Parameters
-    ----------
-    sinogram : array or path
-        Line integrals, (detector, view), laid out as by `skimage.transform.radon`. The axis of rotation meets
-        detector ``n // 2``. The slice is n x n, with pixels as wide as a detector, and zero outside the circle.
-    angles : one number for each view
-        In degrees. Default: evenly spread from 0 up to 180.
-    sigma, pipeline, workers, progress
-        As for `restore`.
-
-    Examples
-    --------
-    >>> from skimage.transform import radon
-    >>> sinogram = radon(np.pad(phantoms.head((32, 32)), 8), np.arange(0, 180, 9))
-    >>> lrframe.reconstruct(sinogram).data.shape
-    (48, 48)
-    """
-    values = as_image(sinogram, None, None).data
     values = values[..., 0] if values.shape[2:] == (1,) else values
-    if values.dtype.kind == "c" or values.ndim != 2:
+    if values.ndim != 2:
         raise InputError(
-            f"a sinogram is real and of shape (detector, view), not {values.dtype} of shape {values.shape}. "
-            "For k-space, give your own operator to lrframe.restore"
+            f"these are real values of shape {values.shape}, but a sinogram is (detector, view), and k-space is complex"
         )
     size, views = values.shape
     if size < _FEWEST_DETECTORS:
         raise InputError(f"the sinogram has {size} detectors, along its first axis; it needs {_FEWEST_DETECTORS}")
-    degrees = np.linspace(0, 180, views, endpoint=False) if angles is None else np.asarray(angles, float)
+    if arc is not None and (angles is not None or not 0 < abs(arc) < np.inf):
+        raise InputError(f"arc = {arc}: should be a finite angle other than 0, and not be given beside the angles")
+    degrees = np.linspace(0, arc or 180, views, endpoint=False) if angles is None else np.asarray(angles, float)
     if degrees.shape != (views,) or not np.isfinite(degrees).all():
         raise InputError(f"the sinogram has {views} views, along its second axis; give a finite angle for each")
     radians = np.radians(degrees)
@@ -69,7 +51,7 @@ def reconstruct(
 
     done = restore(values, (forward, adjoint), sigma=sigma, pipeline=pipeline, workers=workers, progress=progress)
     done.data[np.hypot(*(np.indices((size, size)) - size // 2)) > size // 2] = 0
-    return done
+    return replace(done, image=replace(done.image, record=_RECORD))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Reconstruct Cartesian k-space from several coils."""
