@@ -4,8 +4,9 @@ A round takes ``z = denoise(x, level)``, and then the x that minimises ``|A x - 
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -27,6 +28,7 @@ _MISFIT_MARGIN = 1.2
 _BLURS = (2.0, 1.0, 0.7)
 _START_MU, _LEAST_MU = 0.01, 1e-3
 _TOLERANCE = 0.03
+_HELD_OUT = 0.1
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,29 @@ class Inverse:
         for estimate in rounds(advance, estimate, self._levels(plan.first_level * spread)):  # noqa: B007, B020
             pass
         return np.maximum(estimate, self.floor, out=estimate)
+
+    def cross_validated_sigma(self, prior: Prior) -> float:
+        """Try a lower noise level in each round, and return the one that best predicts measurements left out."""
+        is_used = np.random.default_rng(0).random(self.measured.shape) > _HELD_OUT
+        rest = replace(
+            self,
+            forward=lambda volumes: self.forward(volumes) * is_used,
+            adjoint=lambda values: self.adjoint(values * is_used),
+            measured=self.measured * is_used,
+        )
+        start, plan, errors = rest._smooth_start(), self.schedule, {}
+
+        def advance(guess: Floats, level: float) -> Floats:
+            clean = prior(guess, level)
+            errors[level] = squared_norm((self.forward(clean) - self.measured)[~is_used])
+            return rest._fitted(clean, _START_MU * self.gain**2)
+
+        if not (first := plan.first_level * float(start.std())):
+            return self.sigma
+        deque(rounds(advance, start, first * np.geomspace(1, plan.deepest_fall, plan.rounds)), maxlen=0)
+        # Few measurements bring only their share of noise into the image.
+        share = min(np.count_nonzero(self.measured) / start.size, 1)
+        return float(min(errors, key=errors.__getitem__)) * self.gain / (_LAST_LEVEL * math.sqrt(share))
 
     def misfit(self, estimate: Floats) -> float:
         """Return the root mean square of what an estimate leaves unexplained."""

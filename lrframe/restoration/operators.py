@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 _ADJOINT_TOLERANCE, _ROUNDING = 1e-3, 1e-5
 # A misfit is poor if it passes both this many noise levels and this share of the largest measurement.
 _POOR_FIT, _POOR_SHARE = 2.0, 0.01
+_ALL_ROUGH = 0.5
 _MEDIAN_OF_NORMAL = 0.6745
 
 
@@ -115,6 +116,9 @@ def restore(
     )
     _check_adjoint(problem)
     with Workers(workers) as pool:
+        # Measurements that are rough in themselves, such as random projections, do not show their noise.
+        if sigma is None and problem.sigma > _ALL_ROUGH * problem.measured.std():
+            problem.sigma = min(problem.sigma, problem.cross_validated_sigma(layout.prior(pipeline, pool)))
         volumes = problem.solve(layout.prior(pipeline, pool), progress or (lambda share: None))
     data = layout.as_data(volumes).astype(np.result_type(measured.real, layout.dtype), copy=False) * unit
     if is_poor_fit(misfit := problem.misfit(volumes), problem.sigma):
