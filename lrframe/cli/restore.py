@@ -133,11 +133,14 @@ def reconstruct(
 
     from lrframe.denoising.inputs import paths_among
     from lrframe.jobs.outputs import Outputs
+    from lrframe.restoration.kspace.files import bart_files
 
     log_to_terminal(quiet)
     _refuse_dicom(target)
     blank = lrframe.Image(np.zeros((2, 2), np.complex64 if keep_phase else np.float32))
-    Outputs(target, overwrite=overwrite).check([blank], [source, *paths_among({"pipeline": pipeline})])
+    Outputs(target, overwrite=overwrite).check(
+        [blank], [source, *bart_files(source), *paths_among({"pipeline": pipeline})]
+    )
     with progress_bar(quiet, "Reconstructing") as progress:
         done = lrframe.reconstruct(
             source, axes=axes, arc=arc, sigma=sigma, pipeline=pipeline, workers=workers, progress=progress

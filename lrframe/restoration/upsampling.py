@@ -14,7 +14,7 @@ from lrframe.denoising.inputs import ImageLike, as_guide
 from lrframe.engine import Progress
 from lrframe.errors import InputError, suggest
 from lrframe.image import Image
-from lrframe.restoration.inverse import WORKING_COPIES, Inverse
+from lrframe.restoration.inverse import WORKING_COPIES, Inverse, Schedule
 from lrframe.restoration.operators import Layout, PipelineLike, Restored, check_sigma, is_poor_fit, unit_of
 from lrframe.restoration.slices import PROFILES, Stack
 from lrframe.restoration.stacks import as_stacks, check_overlap, fine_grid, missing_in, seen_from, with_gaps
@@ -23,6 +23,8 @@ from lrframe.tensor.algebra import squared_norm
 _log = logging.getLogger(__name__)
 # Of the largest value. Stacks without noise still need weights.
 _LEAST_SIGMA = 1e-3
+# Strong first rounds remove the steps between slices, which gentler ones would take for structure.
+_SCHEDULE = Schedule(first_level=1.6, deepest_fall=0.01, trust=0.1, last_trust=4.0)
 _RECORD = "# Upsampled by lrframe. Detail finer than the original voxels is inferred, not measured.\n"
 
 
@@ -109,8 +111,9 @@ class _Survey:
             self._weights = [np.concatenate([weights] * 2) for weights in self._weights]
         measured = self._joined([(one / self.unit).astype(np.float32) for one in values])
         is_positive = all(one.min() >= 0 for one in values)
+        floor = 0 if is_positive else -math.inf
         self.problem = Inverse(
-            self._forward, self._adjoint, measured, layout.shape, levels[0], floor=0 if is_positive else -math.inf
+            self._forward, self._adjoint, measured, layout.shape, levels[0], floor=floor, schedule=_SCHEDULE
         )
 
     def misfit(self, volumes: Floats) -> float:

@@ -23,6 +23,8 @@ def validate_suite(name_or_path: str, folder: Path, *, overwrite: bool, workers:
         document = read_document(path)
     if "classes" in document:
         return _validate_classes(document, path, folder, overwrite)
+    if "restoration" in document:
+        return _validate_restorations(document, path, folder, overwrite, workers)
     suite = load_suite(path)
     score_paths = _outputs(folder, suite.name, _SCORE_FILES, overwrite)
     count = sum(1 if image.is_real else len(suite.noises) for image in suite.images if image.tasks is not None)
@@ -88,6 +90,24 @@ def _validate_classes(document: Mapping[str, Any], path: Path, folder: Path, ove
         classes_report.write_csv(results, create(table_path))
         classes_report.draw(results, create(picture_path))
     return _verdict([not result.failed for result in results], [table_path, picture_path])
+
+
+def _validate_restorations(
+    document: Mapping[str, Any], path: Path, folder: Path, overwrite: bool, workers: int | None
+) -> bool:
+    from lrframe.validation import restorations
+
+    with located(path):
+        cases = restorations.restorations_in(document, path.parent)
+    table_path, picture_path = _outputs(folder, path.stem, (".csv", ".png"), overwrite)
+    results = []
+    for case in cases:
+        results.append(restorations.compare(case, workers))
+        print(results[-1], flush=True)
+    with written_together() as create:
+        restorations.write_csv(results, create(table_path))
+        restorations.draw(results, create(picture_path))
+    return _verdict([not result.failures for result in results], [table_path, picture_path])
 
 
 def _outputs(folder: Path, name: str, endings: Sequence[str], overwrite: bool) -> list[Path]:

@@ -19,6 +19,10 @@ def is_raw(path: Path) -> bool:
     return path.suffix.lower() in (*_HDF5, ".cfl", ".npz") or _bart_pair(path)[0].is_file()
 
 
+def bart_files(path: Path) -> list[Path]:
+    return [one for one in _bart_pair(path) if one.is_file()]
+
+
 def read_raw(path: Path, axes: str | None) -> Scan:
     with located(path):
         if not path.is_file() and not _bart_pair(path)[0].is_file():
@@ -53,9 +57,8 @@ def _complex(values: Array) -> Array:
 def _bart_pair(path: Path) -> tuple[Path, Path]:
     """BART names the two files by either one, or by their stem."""
     stem = path.with_suffix("") if path.suffix.lower() in _BART else path
-    return Path(f"{stem}.CFL" if path.suffix.isupper() else f"{stem}.cfl"), Path(
-        f"{stem}.HDR" if path.suffix.isupper() else f"{stem}.hdr"
-    )
+    data, header = (Path(f"{stem}{ending.upper() if path.suffix.isupper() else ending}") for ending in _BART)
+    return data, header
 
 
 def _read_bart(data: Path, header: Path) -> Scan:

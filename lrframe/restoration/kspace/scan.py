@@ -43,8 +43,10 @@ class Scan:
             for coils in frames:
                 sizes = np.abs(coils).sum(axis=0, dtype=float)
                 power, count = power + np.sum(sizes**2, axis=-1), count + np.count_nonzero(sizes, axis=-1)
-        if not np.isfinite(power).all() or not power.any():
-            raise InputError("k-space should hold finite numbers, with zeros only where it was not acquired")
+        if not np.isfinite(power).all():
+            raise InputError("k-space should hold finite numbers, and zeros where it was not acquired")
+        if not power.any():
+            raise InputError("k-space holds only zeros")
         for other, name in ((1, "readout"), (0, "phase encoding")):
             profile = power.sum(axis=other) / np.maximum(count.sum(axis=other), 1)
             is_central = abs(profile.argmax() - len(profile) // 2) <= len(profile) / 4

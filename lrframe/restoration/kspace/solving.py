@@ -10,7 +10,7 @@ from lrframe._core.arrays import Array, Floats, Mask
 from lrframe._core.limits import require_memory
 from lrframe._core.threads import Workers
 from lrframe.engine import Progress
-from lrframe.errors import located
+from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.restoration.inverse import WORKING_COPIES, Inverse, Schedule
 from lrframe.restoration.kspace.coils import calibration_in, coil_maps, mean_of, noise_in, virtual_coils
@@ -36,6 +36,8 @@ def solve(scan: Scan, sigma: float | None, pipeline: PipelineLike, workers: int 
                 part = _Slab(scan, number, sigma, pool)
             values[number] = part.solve(pipeline, lambda share: progress((number + share) / slices))  # noqa: B023
             fits.append((part.problem.sigma * part.unit, part.misfit * part.unit, part.is_poor))
+    if not values.any():
+        raise InputError("no signal stands out from the noise in the centre of k-space")
     if any(is_poor for *_, is_poor in fits):
         _log.warning(
             "The result fits k-space far worse than its noise allows. Check for motion, and for anatomy that is "

@@ -85,3 +85,13 @@ def test_missing_measurements_and_whole_image_steps_are_refused():
         lrframe.restore(np.where(SEEN, HEAD, np.nan), (blur, blur))
     with pytest.raises(lrframe.InputError, match="whole-image"):
         lrframe.restore(HEAD, (blur, blur), pipeline="total-variation")
+
+
+@pytest.mark.parametrize("sigma", [0, 4])
+def test_random_projections_need_no_sigma(sigma):
+    rng = np.random.default_rng(0)
+    matrix = rng.standard_normal((900, 2304), np.float32) / 30
+    truth = phantoms.head((48, 48))
+    measured = phantoms.with_noise(matrix @ truth.ravel(), sigma, rng=1)
+    blind, told = (lrframe.restore(measured, matrix, shape=truth.shape, sigma=one) for one in (None, sigma))
+    assert rms(blind.data - truth) < 1.15 * rms(told.data - truth)
