@@ -28,7 +28,9 @@ _log = logging.getLogger(__name__)
 _ADJOINT_TOLERANCE, _ROUNDING = 1e-3, 1e-5
 # A misfit is poor if it passes both this many noise levels and this share of the largest measurement.
 _POOR_FIT, _POOR_SHARE = 2.0, 0.01
+# Of the measurements' own deviation.
 _ALL_ROUGH = 0.5
+_SHORTEST_LONG_SIDE = 8
 _MEDIAN_OF_NORMAL = 0.6745
 
 
@@ -150,6 +152,10 @@ class Layout:
         return data
 
     def prior(self, pipeline: PipelineLike, workers: Workers, guide: Floats | None = None) -> Prior:
+        if max(self.grid.shape) < _SHORTEST_LONG_SIDE:
+            raise InputError(
+                f"an image of shape {self.grid.shape} is too small to have patches that resemble each other"
+            )
         pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline)
         guide = None if guide is None else np.ascontiguousarray(self.grid.view(guide))
         return Prior(pipeline, self.grid, self._series_shape, workers, rounds_per_match=ROUNDS_PER_MATCH, guide=guide)
@@ -160,9 +166,9 @@ def check_sigma(sigma: float | None) -> None:
         raise InputError(f"sigma = {sigma}: should be a finite number of at least 0")
 
 
-def is_poor_fit(misfit: float, sigma: float) -> bool:
+def is_poor_fit(misfit: float, sigma: float, most_sigmas: float = _POOR_FIT) -> bool:
     """Both are in the `unit_of` the measurements."""
-    return misfit > max(_POOR_FIT * sigma, _POOR_SHARE)
+    return misfit > max(most_sigmas * sigma, _POOR_SHARE)
 
 
 def unit_of(values: Array) -> float:

@@ -1,4 +1,4 @@
-"""Thin slices beside cubic splines, and few-view CT beside scikit-image.
+"""Thin slices beside cubic splines, and few-view CT and deblurring beside scikit-image.
 
 Run as a module, it draws docs/restoration.png.
 """
@@ -15,7 +15,10 @@ from skimage.transform import iradon, iradon_sart, radon
 import lrframe
 from lrframe import phantoms
 from lrframe.metrics import contrast_kept
+from lrframe.validation.acquisitions import blurred
 from tests.benchmarks.common import brainweb, colin, heading, measured, reference, row
+from tests.benchmarks.kspace import best_of_bart, kspace
+from tests.kspace import regular, simulated
 from tests.support import rms
 
 PLACE = np.array([[1.0, 0, 0, -90], [0, 1, 0, -126], [0, 0, 1, -72], [0, 0, 0, 1]])
@@ -56,6 +59,7 @@ def parts():
     for name, truth, axes, guide in [
         ("Colin27, one stack", crop, [2], None),
         ("Colin27, three stacks at right angles", crop, [2, 0, 1], None),
+        ("Colin27, against a truth with noise of 5", phantoms.with_noise(crop, 5), [2], None),
         ("a routine MPRAGE", real, [2], None),
         ("a patient's FLAIR", flair, [2], None),
         ("the same, guided by the T2", flair, [2], t2),
@@ -109,6 +113,32 @@ def sinograms():
         row(sigma, *(gain(truth, result, peer) for peer in peers))
 
 
+def operators():
+    truth = colin()[40:136, 60:156, 80].astype(np.float32)
+    heading("noise", "a blur: dB over the best Wiener filter", "random projections: dB lost without `sigma=`")
+    matrix = np.random.default_rng(0).standard_normal((truth.size // 3, truth.size), np.float32) / 96
+    for sigma in (0, 2, 10):
+        projected = phantoms.with_noise(matrix @ truth.ravel(), sigma)
+        told, blind = (lrframe.restore(projected, matrix, shape=truth.shape, sigma=one).data for one in (sigma, None))
+        row(sigma, gain(truth, *blurred(truth, 1.2, sigma, None)), gain(truth, told, blind))
+
+
+def from_coils():
+    truth = np.pad(brainweb()[..., 100], ((5, 6), (3, 4))).astype(float)
+    for width, centre in [(2, (66.5, 140.5)), (3, (68, 122)), (5, (64, 100))]:
+        truth[np.hypot(*(np.indices(truth.shape) - np.reshape(centre, (2, 1, 1)))) <= width / 2] -= 35
+    sampled = simulated(truth, 3) * regular(224, 24)[:, None]
+    peer = np.abs(best_of_bart(sampled, truth)[0].squeeze())
+    return {
+        "Truth": truth,
+        "Zero filling, every fourth line": np.fft.fftshift(
+            np.linalg.norm(np.fft.ifft2(sampled, axes=(0, 1), norm="ortho"), axis=-1)
+        ),
+        "bart pics -l1": peer * np.vdot(peer, truth) / np.vdot(peer, peer),
+        "lrframe reconstruct": np.abs(lrframe.reconstruct(sampled).data),
+    }
+
+
 def draw(path):
     truth = brainweb()[90:162, 96:128, 72:144].copy()
     for width, centre in [(2, (24.5, 15.5, 41.5)), (3, (25, 16, 32)), (5, (38, 16, 29))]:
@@ -124,8 +154,11 @@ def draw(path):
     for radius, centre in [(4, (130, 200)), (8, (125, 240))]:
         fine[np.hypot(*(np.indices(fine.shape) - np.reshape(centre, (2, 1, 1)))) <= radius] -= 0.08
     titles = ("Truth", "Filtered back-projection, 60 views", "SART", "lrframe reconstruct")
-    figure = Figure((11, 5.9), layout="constrained")
-    upper, lower = figure.subplots(2, 4)
+    figure = Figure((11, 8.8), layout="constrained")
+    upper, middle, lower = figure.subplots(3, 4)
+    for axes, (title, image) in zip(middle, from_coils().items(), strict=True):
+        axes.imshow(image[30:120, 75:165].T, "gray", vmin=0, vmax=180, origin="lower", interpolation="nearest")
+        axes.set(title=title, xticks=[], yticks=[])
     for axes, (title, volume) in zip(upper, panels.items(), strict=True):
         axes.imshow(volume[:, 16].T, "gray", vmin=0, vmax=180, origin="lower", interpolation="nearest")
         axes.set(title=title, xticks=[], yticks=[])
@@ -135,7 +168,7 @@ def draw(path):
     figure.savefig(path, dpi=90)
 
 
-SECTIONS = {"upsampling": upsampling, "sinograms": sinograms}
+SECTIONS = {"upsampling": upsampling, "kspace": kspace, "sinograms": sinograms, "operators": operators}
 
 if __name__ == "__main__":
     draw("docs/restoration.png")

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from sigpy.mri.app import EspiritCalib
 
-from lrframe._core.arrays import Array, Floats, Mask
+from lrframe._core.arrays import Array, Floats, Mask, Shape
 from lrframe._core.threads import Workers
 from lrframe.errors import InputError
 from lrframe.restoration.kspace.scan import middle, to_space
@@ -17,8 +17,9 @@ Box = tuple[slice, ...]
 
 _FEWEST_LINES, _MOST_LINES = 8, 24
 _MOST_COILS, _LEAST_COIL_POWER = 12, 1e-4
-_MOST_NOISE_LINES, _SAMPLES_PER_COIL, _AIR_RATIO = 512, 10, 1.5
-_LEAST_EIGENVALUE = 0.01
+_FEWEST_NOISE_LINES, _MOST_NOISE_LINES, _MOST_NOISE_SAMPLES = 8, 512, 20_000
+_SAMPLES_PER_COIL, _AIR_RATIO = 10, 1.5
+_LEAST_EIGENVALUE = 0.003
 # Maps are smooth, so they are found on a coarse grid and interpolated.
 _COARSE_SIDE = 40
 _WIDEST_KERNEL, _LEAST_SINGULAR_VALUE, _POWER_STEPS = 6, 0.02, 60
@@ -31,19 +32,28 @@ def noise_in(frames: Array) -> tuple[Array, bool]:
     After a transform along the readout, a row that crosses only air is as strong in outer lines as in inner ones.
     """
     coils, sampled = frames.shape[1], frames.any(axis=1)
-    lengths = sampled.sum(axis=1)
-    places = np.argwhere(lengths >= 0.9 * lengths.max())
-    frame, y, z = places[:: math.ceil(len(places) / _MOST_NOISE_LINES)].T
-    distances = np.hypot(*((at - side // 2) / side for at, side in zip((y, z), frames.shape[3:], strict=True)))
+    lengths, runs = sampled.sum(axis=1), np.count_nonzero(np.diff(sampled, axis=1, prepend=False, append=False), axis=1)
+    # Whole lines: one unbroken run of samples, and as long as any.
+    frame, y, z = _centre_first(
+        np.argwhere((runs == 2) & (lengths >= 0.9 * lengths.max())), frames.shape[3:], _MOST_NOISE_LINES
+    )
     rows = to_space(frames[frame, :, :, y, z].astype(complex), (2,)).transpose(2, 0, 1)
-    inner, outer = np.split(rows[:, np.argsort(distances)], [len(distances) // 2], axis=1)
+    inner, outer = np.split(rows * math.sqrt(len(rows) / lengths.max()), [len(frame) // 2], axis=1)
     inner_power, power = (np.sum(np.abs(one) ** 2, axis=(1, 2)) / max(one[0].size, 1) for one in (inner, outer))
-    is_air = (inner_power < _AIR_RATIO * power) & (inner_power > 0)
-    if is_air.sum() * outer.shape[1] < _SAMPLES_PER_COIL * coils:
-        return np.eye(coils) * np.median(np.linalg.eigvalsh(_covariance(outer))).clip(0), False
-    # The receiver's filter weakens the outermost rows.
-    scales = np.sqrt(np.quantile(power[is_air], 0.75) / power[is_air])
-    return _covariance(outer[is_air] * scales[:, None, None]), True
+    is_air = (inner_power < _AIR_RATIO * power) & (len(frame) >= _FEWEST_NOISE_LINES)
+    if is_air.sum() * outer.shape[1] >= _SAMPLES_PER_COIL * coils:
+        # The receiver's filter weakens the outermost rows.
+        scales = np.sqrt(np.quantile(power[is_air], 0.75) / power[is_air])
+        return _covariance(outer[is_air] * scales[:, None, None]), True
+    frame, x, y, z = _centre_first(np.argwhere(sampled), frames.shape[2:], _MOST_NOISE_SAMPLES)
+    samples = frames[frame, :, x, y, z][len(frame) // 2 :].astype(complex)
+    return np.eye(coils) * np.median(np.linalg.eigvalsh(_covariance(samples))).clip(0), False
+
+
+def _centre_first(places: Array, shape: Shape, most: int) -> Array:
+    """Thin out rows of (frame, *place), sort them by their distance from the centre, and return the columns."""
+    places = places[:: len(places) // most + 1]
+    return places[np.linalg.norm(places[:, 1:] / shape - 0.5, axis=1).argsort()].T
 
 
 def _covariance(samples: Array) -> Array:
@@ -128,7 +138,7 @@ def coil_maps(coils: Array, box: Box, sigma: float, workers: Workers) -> Array:
     return maps
 
 
-def _espirit(square: Array, shape: tuple[int, ...], sigma: float) -> Array:
+def _espirit(square: Array, shape: Shape, sigma: float) -> Array:
     coils, width = square.shape[:2]
     kernel = min(width // 4 + 1, _WIDEST_KERNEL)
     patches = np.moveaxis(sliding_window_view(square, (kernel, kernel), (1, 2)), 0, 2).reshape(-1, coils * kernel**2)

@@ -50,7 +50,7 @@ class Scan:
         for other, name in ((1, "readout"), (0, "phase encoding")):
             profile = power.sum(axis=other) / np.maximum(count.sum(axis=other), 1)
             is_central = abs(profile.argmax() - len(profile) // 2) <= len(profile) / 4
-            if not is_central or profile.max() < _LEAST_PEAK * profile[profile > 0].min():
+            if not is_central or profile.max() < _LEAST_PEAK * profile[profile > 0].mean():
                 raise InputError(
                     f"the signal does not peak in the middle of the {name}, so this is not centred Cartesian k-space. "
                     "Check --axes, and apply fftshift if the centre is in a corner; non-Cartesian data, such as "

@@ -22,6 +22,8 @@ _log = logging.getLogger(__name__)
 _SCHEDULE = Schedule(rounds=10, steps=3, first_level=0.5, deepest_fall=0.05, trust=0.5, last_trust=1.0)
 # Of one frame's k-space, and of all frames'.
 _FRAME_COPIES, _SAMPLE_COPIES = 4, 3
+# In noise levels. With many coils, a sound result leaves almost exactly the noise unexplained.
+_POOR_FIT = 1.3
 _RECORD = "# Reconstructed by lrframe from k-space. Detail that was not sampled is inferred, not measured.\n"
 
 
@@ -40,7 +42,7 @@ def solve(scan: Scan, sigma: float | None, pipeline: PipelineLike, workers: int 
         raise InputError("no signal stands out from the noise in the centre of k-space")
     if any(is_poor for *_, is_poor in fits):
         _log.warning(
-            "The result fits k-space far worse than its noise allows. Check for motion, and for anatomy that is "
+            "The result fits k-space worse than its noise allows. Check for motion, and for anatomy that is "
             "wider than the field of view."
         )
     sigma, misfit, _ = np.sqrt(np.mean(np.square(fits), axis=0)).tolist()
@@ -97,7 +99,7 @@ class _Slab:
     def solve(self, pipeline: PipelineLike, progress: Progress) -> Array:
         volumes = self.problem.solve(self._layout.prior(pipeline, self._workers), progress)
         self.misfit, peak = self.problem.misfit(volumes), unit_of(volumes)
-        self.is_poor = is_poor_fit(self.misfit / peak, self.problem.sigma / peak)
+        self.is_poor = is_poor_fit(self.misfit / peak, self.problem.sigma / peak, _POOR_FIT)
         return self._layout.as_data(volumes).reshape(self._shape) * (self._scale * self.unit)
 
     def _sample(self, coils: Array, places: Array) -> Array:

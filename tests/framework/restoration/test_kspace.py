@@ -43,6 +43,12 @@ def test_noise_that_the_coils_share_is_whitened():
     assert error(KSPACE + shared * LINES) < 1.3 * error(KSPACE)
 
 
+def test_the_noise_is_found_among_scattered_samples():
+    centre = np.pad(np.ones((17, 16), bool), ((29,), (24,)))
+    sampled = centre | (np.random.default_rng(0).random(HEAD.shape) < 0.25)
+    assert lrframe.reconstruct(simulated(HEAD, 2) * sampled[..., None]).sigma == pytest.approx(2, rel=0.25)
+
+
 def test_one_coil_without_noise_or_air():
     truth = phantoms.head((64, 64))[8:-8]
     kspace = simulated(truth, coils=1) * regular(64, 20, step=2)[:, None]
@@ -68,7 +74,7 @@ def test_frames_help_each_other_even_without_calibration_lines():
 def test_data_that_no_image_explains_get_a_warning(caplog):
     moved = np.where(np.arange(64)[:, None] % 8, KSPACE, simulated(np.roll(HEAD, 5, axis=0), 2) * LINES)
     lrframe.reconstruct(moved)
-    assert "far worse than its noise" in caplog.text
+    assert "worse than its noise" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -80,11 +80,13 @@ def test_a_wrong_operator_is_refused(operator, message):
         lrframe.restore(HEAD, operator)
 
 
-def test_missing_measurements_and_whole_image_steps_are_refused():
+def test_missing_measurements_whole_image_steps_and_tiny_images_are_refused():
     with pytest.raises(lrframe.InputError, match="finite"):
         lrframe.restore(np.where(SEEN, HEAD, np.nan), (blur, blur))
     with pytest.raises(lrframe.InputError, match="whole-image"):
         lrframe.restore(HEAD, (blur, blur), pipeline="total-variation")
+    with pytest.raises(lrframe.InputError, match="too small"):
+        lrframe.restore(np.arange(8).reshape(2, 2, 2), (blur, blur))
 
 
 @pytest.mark.parametrize("sigma", [0, 4])
