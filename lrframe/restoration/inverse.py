@@ -67,11 +67,14 @@ class Inverse:
     """The root mean square of the singular values that are not bound to be zero. Default: measured."""
 
     def __post_init__(self) -> None:
+        self._strong_gain = self.gain
         if self.gain:
             return
         response = self.forward(np.random.default_rng(0).standard_normal(self.shape, np.float32))
         most_rank = min(int(np.count_nonzero(response)), math.prod(self.shape))
         self.gain = math.sqrt(squared_norm(response) / (most_rank or 1))
+        # The same mean, weighted by their squares. Weak directions hold little of the data, and so little noise.
+        self._strong_gain = math.sqrt(squared_norm(self.adjoint(response)) / (squared_norm(response) or 1))
 
     def solve(self, prior: Prior, progress: Progress) -> Floats:
         plan = self.schedule
@@ -124,10 +127,10 @@ class Inverse:
 
     def _levels(self, first: float) -> Iterator[float]:
         """Fall geometrically to the noise's level in the image, as that is known at each round."""
-        level = max(first, _LAST_LEVEL * self.sigma / self.gain) if self.is_sigma_known else first
+        level = max(first, _LAST_LEVEL * self.sigma / self._strong_gain) if self.is_sigma_known else first
         for to_go in range(self.schedule.rounds - 1, -1, -1):
             yield level
-            last = max(_LAST_LEVEL * self.sigma / self.gain, self.schedule.deepest_fall * first)
+            last = max(_LAST_LEVEL * self.sigma / self._strong_gain, self.schedule.deepest_fall * first)
             level *= (last / level) ** (1 / max(to_go, 1))
 
     def _smooth_start(self) -> Floats:

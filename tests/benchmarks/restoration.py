@@ -153,7 +153,7 @@ def draw(path):
     fine = abdomen()
     for radius, centre in [(4, (130, 200)), (8, (125, 240))]:
         fine[np.hypot(*(np.indices(fine.shape) - np.reshape(centre, (2, 1, 1)))) <= radius] -= 0.08
-    titles = ("Truth", "Filtered back-projection, 60 views", "SART", "lrframe reconstruct")
+    titles = ("Truth", "Back-projection, 60 views", "SART", "lrframe reconstruct")
     figure = Figure((11, 8.8), layout="constrained")
     upper, middle, lower = figure.subplots(3, 4)
     for axes, (title, image) in zip(middle, from_coils().items(), strict=True):

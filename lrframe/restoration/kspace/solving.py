@@ -22,8 +22,8 @@ _log = logging.getLogger(__name__)
 _SCHEDULE = Schedule(rounds=10, steps=3, first_level=0.5, deepest_fall=0.05, trust=0.5, last_trust=1.0)
 # Of one frame's k-space, and of all frames'.
 _FRAME_COPIES, _SAMPLE_COPIES = 4, 3
-# In noise levels. With many coils, a sound result leaves almost exactly the noise unexplained.
-_POOR_FIT = 1.3
+# In noise levels. With many coils, a sound result leaves a little less than the noise unexplained.
+_POOR_FIT = 1.15
 _RECORD = "# Reconstructed by lrframe from k-space. Detail that was not sampled is inferred, not measured.\n"
 
 
