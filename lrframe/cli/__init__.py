@@ -37,7 +37,7 @@ def _options(
 
 
 def main() -> None:
-    # Imports make many objects and no garbage. Searching them, then and at exit, takes a fifth of a small run.
-    gc.set_threshold(50_000, 2, 2)
+    # Imports make some 300,000 objects and no garbage. Searching them, then and at exit, takes a third of a small run.
+    gc.set_threshold(400_000, 2, 2)
     atexit.register(gc.freeze)
     app(prog_name="lrframe")
