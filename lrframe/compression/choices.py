@@ -22,36 +22,44 @@ _LONGEST_GLOBAL_SIDE = 5000
 _CLOSE_ENOUGH, _MOST_TRIES = 0.985, 40
 
 
-def analysed(volumes: Array, grid: Grid, rms_error: float, blocks: int | str) -> Analysis:
-    """Return the analysis in the blocks asked for, or in those that take the fewest bytes at about an error."""
+def analysed(volumes: Array, unit: float, grid: Grid, rms_error: float, blocks: int | str) -> Analysis:
+    """Return the analysis in the blocks asked for, or in those that take the fewest bytes at about an error.
+
+    The error, like the model, counts in multiples of `unit`.
+    """
     shape = grid.shape
     if blocks == "global":
         if max(shape) > _LONGEST_GLOBAL_SIDE:
             raise InputError(f"a global basis has {_LONGEST_GLOBAL_SIDE} entries at most; use blocks")
-        return Analysis(volumes, Blocking(shape, shape, (0,) * len(shape)))
+        return Analysis(volumes, unit, Blocking(shape, shape, (0,) * len(shape)))
     if blocks != "auto" and not (isinstance(blocks, int) and 2 <= blocks <= 256):
         raise InputError(f"blocks = {blocks!r}: should be auto, global, or a side from 2 to 256")
     layouts = [(blocks, 0.8)] if isinstance(blocks, int) else _LAYOUTS[grid.dimensions]
     boxes = [(tuple(grid.box(side, shape)), overlap) for side, overlap in layouts]
     if len(boxes) > 1:
         with Workers() as workers:
-            sizes = list(workers.map(functools.partial(_trial_size, volumes, rms_error), boxes))
+            sizes = list(workers.map(functools.partial(_trial_size, _middle(volumes), unit, rms_error), boxes))
         boxes = [boxes[int(np.argmin(sizes))]]
-    return Analysis(volumes, Blocking.near(shape, *boxes[0]))
+    return Analysis(volumes, unit, Blocking.near(shape, *boxes[0]))
 
 
-def _trial_size(volumes: Array, rms_error: float, layout: tuple[tuple[int, ...], float]) -> float:
-    """Return the bytes that the middle of the image takes in some blocks, at about an error."""
+def _middle(volumes: Array) -> Array:
+    """Return the part of an image on which blocks are tried."""
     count, *shape = volumes.shape
     box = list(shape)
     while count * math.prod(box) > _TRIAL_VALUES and max(box) > _LEAST_TRIAL_SIDE:
         box[int(np.argmax(box))] = int(0.9 * max(box))
     starts = np.subtract(shape, box) // 2
-    middle = volumes[:, *map(slice, starts, starts + box)]
-    analysis = Analysis(middle, Blocking.near(middle.shape[1:], *layout))
+    return volumes[: _TRIAL_VALUES // math.prod(box), *map(slice, starts, starts + box)]
+
+
+def _trial_size(volumes: Array, unit: float, rms_error: float, layout: tuple[tuple[int, ...], float]) -> float:
+    """Return the bytes that some volumes take in some blocks, at about an error."""
+    analysis = Analysis(volumes, unit, Blocking.near(volumes.shape[1:], *layout))
     model = analysis.model(analysis.step_for(rms_error))
+    squares = sum(squared_norm(part - np.divide(volumes[layer], unit, dtype=float)) for layer, part in model.layers())
     # Near any working point, one bit on each coefficient that is kept halves the error.
-    shortfall = math.log2(max(math.sqrt(squared_norm(model.volumes() - middle) / middle.size) / rms_error, 0.1))
+    shortfall = math.log2(max(math.sqrt(squares / volumes.size) / rms_error, 0.1))
     return sum(map(len, model.stored()[1].values())) + shortfall * np.count_nonzero(model.core) / 2
 
 

@@ -23,13 +23,15 @@ _UNARY = 6
 # Models in a context: the unary bits, then one for each length of the rest.
 _MODELS = _UNARY + 32
 _FLAG_CONTEXTS = 16
-_WORST_BYTES = 12
 
 
 def encode(values: Array, outer_axes: int) -> bytes:
     """The first `outer_axes` count blocks, and the others lie within a block."""
-    stream = np.zeros(_WORST_BYTES * np.count_nonzero(values) + values.size + 64, np.uint8)
-    return stream[: _walk_array(np.ascontiguousarray(values, np.int32), outer_axes, stream, False)].tobytes()
+    values = np.ascontiguousarray(values, np.int32)
+    stream = np.empty(np.count_nonzero(values) * 3 // 2 + values.size // 8 + 64, np.uint8)
+    if (length := _walk_array(values, outer_axes, stream, False)) > len(stream):
+        _walk_array(values, outer_axes, stream := np.empty(length, np.uint8), False)
+    return stream[:length].tobytes()
 
 
 def decode(content: bytes, shape: Shape, outer_axes: int) -> Array:
@@ -43,12 +45,11 @@ def _walk_array(values: Array, outer_axes: int, stream: Array, is_decoding: bool
     outer, inner = values.shape[:outer_axes], values.shape[outer_axes:]
     models = np.zeros((_FLAG_CONTEXTS + _LEVELS * _FAR_LEVELS, _MODELS, 2), np.int32)
     models[..., 0] = _ONE // 2
-    blocks = values.reshape(math.prod(outer), -1)
-    # A last, empty row and column stand for the neighbours that do not exist.
-    magnitudes = np.zeros((len(blocks) + 1, blocks.shape[1] + 1), np.uint8)
+    rows = values.reshape(math.prod(outer), -1, inner[-1])
+    # A last, empty block and row stand for the neighbours that do not exist.
+    magnitudes = np.zeros((len(rows) + 1, rows[0].size + inner[-1]), np.uint8)
     state = np.array([0, _TOP - 1, 0, is_decoding], np.int64)
-    near = np.hstack([_neighbours(inner, 1), _neighbours(inner, 2)])
-    rows = blocks.reshape(len(blocks), -1, inner[-1])
+    near = np.hstack([_neighbours(inner[:-1], 1), _neighbours(inner[:-1], 2)])
     return _walk(rows, magnitudes, _neighbours(outer, 1), near, _level_table(), models, state, stream)
 
 
@@ -73,7 +74,7 @@ def _level_table() -> Array:
 def _walk(
     rows: Array, magnitudes: Array, far: Array, near: Array, levels: Array, models: Array, state: Array, stream: Array
 ) -> int:
-    """Code (blocks, rows, columns), and return the length of the stream."""
+    """Code (blocks, rows, columns), and return the length of the stream, even if it has no room for all of it."""
     if state[_IS_DECODING]:
         for _ in range(4):
             state[_LOW] = state[_LOW] << 8 | _next_byte(state, stream)
@@ -85,24 +86,26 @@ def _walk(
             # Most rows are all zeros, as the rows beside them tell.
             first, busy, total = row * width, 0, 0
             for axis in range(half):
-                busy += 2 * _any(own, near[first, axis], width)
+                busy += 2 * _any(own, near[row, axis] * width, width)
             for other in far[block]:
                 busy += _any(magnitudes[other], first, width)
             for column in range(width):
                 total |= rows[block, row, column]
             if not _code_bit(state, stream, models[min(busy, _FLAG_CONTEXTS - 1), int(row == 0)], int(total != 0)):
                 continue
-            for place in range(first, first + width):
-                within = beside = 0
+            last = second_last = 0
+            for column in range(width):
+                place, within, beside = first + column, 2 * last + second_last, 0
                 for axis in range(half):
-                    within += 2 * own[near[place, axis]] + own[near[place, half + axis]]
+                    within += 2 * own[near[row, axis] * width + column] + own[near[row, half + axis] * width + column]
                 for other in far[block]:
                     beside += magnitudes[other, place]
                 context = levels[min(within + beside, 1023)] * _FAR_LEVELS + _FAR_LEVELS * beside // (
                     within + beside + 1
                 )
-                value = _code_value(state, stream, models[_FLAG_CONTEXTS + context], rows[block, row, place - first])
-                rows[block, row, place - first], own[place] = value, min(abs(value), 255)
+                value = _code_value(state, stream, models[_FLAG_CONTEXTS + context], rows[block, row, column])
+                last, second_last = min(abs(value), 255), last
+                rows[block, row, column], own[place] = value, last
     if not state[_IS_DECODING]:
         for _ in range(4):
             _shift_out(state, stream)
@@ -112,7 +115,7 @@ def _walk(
 @inline
 def _any(magnitudes: Array, first: int, width: int) -> int:
     total = 0
-    for place in range(first, min(first + width, len(magnitudes))):
+    for place in range(first, first + width):
         total |= magnitudes[place]
     return int(total != 0)
 
@@ -171,9 +174,10 @@ def _next_byte(state: Array, stream: Array) -> int:
 @inline
 def _shift_out(state: Array, stream: Array) -> None:
     carry, position = state[_LOW] >> 32, state[_POSITION]
-    while carry:
-        position -= 1
-        carry += stream[position]
-        stream[position], carry = carry & 255, carry >> 8
-    stream[state[_POSITION]] = state[_LOW] >> 24 & 255
+    if position < len(stream):
+        stream[position] = state[_LOW] >> 24 & 255
+        while carry:
+            position -= 1
+            carry += stream[position]
+            stream[position], carry = carry & 255, carry >> 8
     state[_LOW], state[_POSITION] = state[_LOW] << 8 & (_TOP - 1), state[_POSITION] + 1

@@ -17,8 +17,10 @@ _CHECKSUM_BYTES = 32
 def pack(header: dict[str, Any], sections: dict[str, bytes]) -> bytes:
     listed = {**header, "sections": [[name, len(content)] for name, content in sections.items()]}
     text = json.dumps(listed, separators=(",", ":")).encode()
-    body = b"".join([_START.pack(SIGNATURE, VERSION, len(text)), text, *sections.values()])
-    return body + hashlib.sha256(body).digest()
+    pieces, checksum = [_START.pack(SIGNATURE, VERSION, len(text)), text, *sections.values()], hashlib.sha256()
+    for piece in pieces:
+        checksum.update(piece)
+    return b"".join([*pieces, checksum.digest()])
 
 
 def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, bytes]]:

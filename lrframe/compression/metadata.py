@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lrframe._core.arrays import Array
+from lrframe._core.chunks import parts_of
 from lrframe.errors import InputError
 from lrframe.image import Image, Source
 from lrframe.io import nifti
@@ -27,16 +28,23 @@ def stored_form(image: Image) -> tuple[np.dtype, float, float]:
         # The intercept is applied already, and may have taken the values out of the file's type.
         dtype = np.dtype(np.int16 if values.min() < 0 else np.uint16 if dtype.itemsize > 1 else np.uint8)
     if dtype.kind in "iu" and values.dtype.kind != "c":
-        if dtype.itemsize > 4 and np.abs(values, dtype=float).max() >= LARGEST_EXACT:
+        if dtype.itemsize > 4 and max(float(values.max()), -float(values.min())) >= LARGEST_EXACT:
             raise InputError("holds integers of over 53 bits, for which no bound can be kept")
-        with np.errstate(invalid="ignore"):
-            stored = np.rint(
-                values if (slope, intercept) == (1, 0) else (values - np.float64(intercept)) / slope
-            ).astype(dtype)
-        if np.array_equal(to_physical(stored, slope, intercept), values):
-            return dtype, slope, intercept
+        memory_order = values.T if values.flags.f_contiguous else values
+        parts = (memory_order[part] for part in parts_of(memory_order.shape))
+        form = dtype, slope, intercept
+        if all(np.array_equal(to_physical(as_stored(part, *form), slope, intercept), part) for part in parts):
+            return form
     is_double = dtype.kind in "fc" and dtype.itemsize > (8 if dtype.kind == "c" else 4)
     return np.promote_types(values.dtype, np.float64 if is_double else np.float32), 1.0, 0.0
+
+
+def as_stored(values: Array, dtype: np.dtype, slope: float, intercept: float) -> Array:
+    """Convert without a check: what an integer type cannot hold comes out wrong."""
+    if dtype.kind in "iu":
+        values = np.rint(values if (slope, intercept) == (1, 0) else (values - np.float64(intercept)) / slope)
+    with np.errstate(invalid="ignore"):
+        return values.astype(dtype, copy=False)
 
 
 def describe(image: Image) -> tuple[dict[str, Any], dict[str, bytes]]:

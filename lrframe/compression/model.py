@@ -1,14 +1,17 @@
 """A quantised Tucker model of some blocks. The modes within a block have a basis each, which all blocks share."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lrframe._core.arrays import Array
+from lrframe._core.arrays import Array, Shape
+from lrframe._core.chunks import Window, spans
+from lrframe._core.limits import require_memory
 from lrframe.compression import coder
-from lrframe.compression.blocks import Blocking
+from lrframe.compression.blocks import BATCH_VALUES, Blocking
 from lrframe.linalg import kernel
 from lrframe.tensor.algebra import mode_products
 from lrframe.tensor.subspaces import leading
@@ -25,19 +28,26 @@ class Model:
     blocking: Blocking
     step: float
     core: Array
-    """Whole numbers of steps, as (*blocks, *ranks)."""
+    """Whole numbers of steps, as (*blocks, *ranks). Neighbouring blocks have much the same first coefficient, which is
+    about their mean, so each is given as its difference from the one before."""
     factors: list[Array]
     """For each mode of a block, (rank, length) whole numbers. The rows, made orthonormal in turn, are its basis."""
 
-    def volumes(self) -> Array:
-        bases = [None] * len(self.blocking.shape) + list(map(basis_of, self.factors))
-        return self.blocking.join(mode_products(self.core * self.step, bases))
+    def layers(self) -> Iterator[tuple[Window, Array]]:
+        """Yield the volumes a layer at a time, with its place in them."""
+        outer = len(self.blocking.shape)
+        bases = [None] * outer + list(map(basis_of, self.factors))
+        firsts = np.cumsum(_first_coefficients(self.core, outer), axis=-1)
+
+        def blocks_at(place: Window) -> Array:
+            coefficients = np.multiply(self.core[place], self.step, order="C")
+            _first_coefficients(coefficients, outer)[...] = firsts[place] * self.step
+            return mode_products(coefficients, bases)
+
+        return self.blocking.join(blocks_at, self.factors[0].shape[1])
 
     def stored(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        outer, core = len(self.blocking.shape), self.core.copy()
-        # Neighbouring blocks have much the same first coefficient, which is about their mean.
-        first = _first_coefficients(core, outer)
-        first[..., 1:] = np.diff(first)
+        outer, core = len(self.blocking.shape), self.core
         header = {"sides": self.blocking.sides, "overlaps": self.blocking.overlaps, "ranks": core.shape[outer:]}
         sections = {f"factor{mode}": coder.encode(factor, 0) for mode, factor in enumerate(self.factors)}
         return header | {"step": self.step}, sections | {"core": coder.encode(core, _outer_axes(self.blocking))}
@@ -51,10 +61,9 @@ class Model:
             for overlap, side, length in zip(blocking.overlaps, blocking.sides, shape[1:], strict=True)
         ):
             raise ValueError("impossible sizes")
+        require_memory(blocking.working_bytes * math.prod(shape), "decompressing")
         factors = [coder.decode(sections[f"factor{mode}"], size, 0) for mode, size in enumerate(sizes)]
         core = coder.decode(sections["core"], (*blocking.counts, *header["ranks"]), _outer_axes(blocking))
-        first = _first_coefficients(core, len(blocking.shape))
-        first[...] = np.cumsum(first, axis=-1)
         return cls(blocking, float(header["step"]), core, factors)
 
 
@@ -74,20 +83,33 @@ def basis_of(factor: Array) -> Array:
 
 
 class Analysis:
-    """The HOSVD of some volumes' blocks, from which a model with any step can be made."""
+    """The HOSVD of some volumes' blocks, from which a model with any step can be made.
 
-    def __init__(self, volumes: Array, blocking: Blocking) -> None:
+    The blocks are cut out afresh for each model, which takes little time and saves most of the memory.
+    """
+
+    def __init__(self, volumes: Array, unit: float, blocking: Blocking) -> None:
+        require_memory((blocking.working_bytes - volumes.itemsize) * volumes.size, "compressing")
         self.blocking, self._outer = blocking, len(blocking.shape)
-        self._blocks = blocks = blocking.split(volumes)
-        listed = blocks.reshape(-1, *blocks.shape[self._outer :])
-        stride = min(listed.size // _SAMPLED_VALUES, len(listed) // 200) | 1
-        sample = np.ascontiguousarray(listed[::stride])
-        found = [leading(sample, mode) for mode in range(1, sample.ndim)]
+        self._volumes, self._unit = volumes, unit
+        sample, stride = self._sample()
+        found = [leading(sample, mode, precise=True) for mode in range(1, sample.ndim)]
         self._bases, self._energies = [basis for basis, _ in found], [squares * stride for _, squares in found]
-        coefficients = mode_products(sample, [None, *(basis.T for basis in self._bases)]).ravel()
-        self._magnitudes = np.abs(coefficients[:: len(coefficients) // _SAMPLE_SIZE | 1])
+        self._magnitudes = _some_magnitudes(sample, self._bases)
         self._factors: list[Array] = []
-        self._factor_step = math.inf
+        self._kept: list[tuple[Window, Array]] = []
+        self._factor_step, self._least_step = math.inf, 0.0
+
+    def _sample(self) -> tuple[Array, int]:
+        """Return evenly spaced blocks, and their spacing."""
+        count, block = math.prod(self.blocking.counts), (len(self._volumes), *self.blocking.sides)
+        stride = min(count * math.prod(block) // _SAMPLED_VALUES, count // 200) | 1
+        numbers = np.arange(count).reshape(self.blocking.counts)
+        sample = np.empty((-(-count // stride), *block), np.promote_types(self._volumes.dtype, np.float32))
+        for place, blocks in self.blocking.split(self._volumes, self._unit):
+            is_taken = numbers[place] % stride == 0
+            sample[numbers[place][is_taken] // stride] = blocks[is_taken]
+        return sample, stride
 
     def step_for(self, rms_error: float) -> float:
         """Return about the step that leaves an error."""
@@ -101,24 +123,62 @@ class Analysis:
     def model(self, step: float) -> Model:
         if not 0.5 < step / self._factor_step < 2:
             self._fix_factors(step)
-        step = max(step, self._largest / coder.LARGEST * 4)
-        core = np.empty(self._core.shape, np.int32)
-        _quantise(self._core.ravel(), 1 / step, core.ravel())
+        while True:
+            step = max(step, self._least_step)
+            core, largest = self._quantised(step)
+            self._least_step = largest / coder.LARGEST * 4
+            if step >= self._least_step:
+                break
         ranks = [_used_length(core, axis) for axis in range(self._outer, core.ndim)]
-        factors = [factor[:rank] for factor, rank in zip(self._factors, ranks, strict=True)]
-        return Model(self.blocking, step, core[tuple(map(slice, (*self.blocking.counts, *ranks)))], factors)
+        core = _cropped_in_place(core, self.blocking.counts, ranks)
+        firsts = _first_coefficients(core, self._outer)
+        firsts[..., 1:] = np.diff(firsts)
+        return Model(self.blocking, step, core, [one[:rank] for one, rank in zip(self._factors, ranks, strict=True)])
+
+    def _quantised(self, step: float) -> tuple[Array, float]:
+        """Return the core in whole steps, and the largest magnitude before rounding."""
+        core, largest = np.empty((*self.blocking.counts, *map(len, self._factors)), np.int32), 0.0
+        for place, coefficients in self._kept or self._coefficients():
+            steps = np.empty(coefficients.shape, np.int32)
+            _quantise(coefficients.ravel(), 1 / step, steps.ravel())
+            core[place], largest = steps, max(largest, float(coefficients.max()), -float(coefficients.min()))
+        return core, largest
+
+    def _coefficients(self) -> Iterator[tuple[Window, Array]]:
+        bases = [None] * self._outer + [basis_of(factor).T for factor in self._factors]
+        for place, blocks in self.blocking.split(self._volumes, self._unit):
+            yield place, mode_products(blocks, bases)
 
     def _fix_factors(self, step: float) -> None:
-        """Round each vector just finely enough for the energy that it carries, and take the core in that basis."""
-        self._factors, self._factor_step = [], step
+        """Round each vector just finely enough for the energy that it carries."""
+        self._factors, self._factor_step, self._kept = [], step, []
         for basis, energies in zip(self._bases, self._energies, strict=True):
             # Coarser vectors than this would make the basis sensitive to rounding.
             scales = np.clip(np.sqrt(energies) / step, 4 * math.sqrt(len(basis)), 2.0**_FINEST_FACTOR_BITS)
             self._factors.append(np.rint(basis * scales).T.astype(np.int32))
-        self._core = np.ascontiguousarray(
-            mode_products(self._blocks, [None] * self._outer + [basis_of(one).T for one in self._factors])
-        )
-        self._largest = max(float(self._core.max()), -float(self._core.min()))
+        # One large block is slow to transform, and is held whole in any case.
+        if math.prod(self.blocking.counts) == 1:
+            self._kept = list(self._coefficients())
+
+
+def _some_magnitudes(sample: Array, bases: list[Array]) -> Array:
+    """Return evenly spaced ones of the blocks' coefficients."""
+    size = math.prod(basis.shape[1] for basis in bases)
+    spacing, found = len(sample) * size // _SAMPLE_SIZE | 1, []
+    for span in spans(len(sample), BATCH_VALUES // size):
+        coefficients = mode_products(sample[span].astype(float), [None, *(basis.T for basis in bases)]).ravel()
+        found.append(np.abs(coefficients[-span.start * size % spacing :: spacing]))
+    return np.concatenate(found)
+
+
+def _cropped_in_place(core: Array, counts: Shape, ranks: list[int]) -> Array:
+    """Return the leading ranks as a contiguous array in the core's own memory. Blocks only move towards its start."""
+    listed = core.reshape(-1, *core.shape[len(counts) :])
+    cropped = core.ravel()[: len(listed) * math.prod(ranks)].reshape(-1, *ranks)
+    if cropped.size < core.size:
+        for span in spans(len(listed), BATCH_VALUES // listed[0].size):
+            cropped[span] = listed[span, *map(slice, ranks)]
+    return cropped.reshape(*counts, *ranks)
 
 
 def _used_length(core: Array, axis: int) -> int:

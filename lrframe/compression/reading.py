@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lrframe._core.arrays import Array
+from lrframe._core.arrays import Array, Shape
 from lrframe._core.limits import require_memory
 from lrframe.compression import container, metadata
+from lrframe.compression.blocks import WORKING_BYTES
 from lrframe.compression.model import Model
 from lrframe.compression.values import Values, apply_exceptions, decode_corrections
 from lrframe.errors import InputError, located
 from lrframe.image import Image
 from lrframe.io.guard import protect
 from lrframe.io.storage import storage_type, to_physical
-
-WORKING_BYTES = 36
-"""For each value."""
 
 
 def decompress(source: bytes | str | os.PathLike[str]) -> Image:
@@ -50,6 +48,15 @@ def _contents(path: Path) -> bytes:
         return start + file.read() if start == container.SIGNATURE else start
 
 
+def _stored_numbers(values: Values, header: dict[str, Any], sections: dict[str, bytes], shape: Shape) -> Array:
+    model, stored = Model.restored(header, sections, shape), np.empty(shape, values.real_type)
+    steps = decode_corrections(sections["corrections"], shape) if "corrections" in sections else None
+    for layer, modelled in model.layers():
+        numbers = values.finished(modelled)
+        stored[layer] = numbers if steps is None else values.corrected(numbers, steps[layer], header["correction"])
+    return stored
+
+
 def _values(header: dict[str, Any], sections: dict[str, bytes]) -> Array:
     require_memory(float(WORKING_BYTES * math.prod(header["shape"])), "decompressing")
     outline = Image(np.broadcast_to(np.float32(0), header["shape"]), axes=header["axes"])
@@ -57,9 +64,7 @@ def _values(header: dict[str, Any], sections: dict[str, bytes]) -> Array:
     assert dtype is not None
     values, is_complex = Values(dtype, *header["range"]), dtype.kind == "c"
     shape = ((1 + is_complex) * math.prod(outline.series_shape), *outline.spatial_shape)
-    stored = values.finished(Model.restored(header, sections, shape).volumes())
-    if "corrections" in sections:
-        stored = values.corrected(stored, decode_corrections(sections["corrections"], shape), header["correction"])
+    stored = _stored_numbers(values, header, sections, shape)
     if "exceptions" in sections:
         apply_exceptions(sections["exceptions"], stored)
     data = np.empty(header["shape"], dtype)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrframe._core.arrays import Array, Shape
+from lrframe._core.chunks import layers_of
 from lrframe.compression import coder
 
 
@@ -24,6 +25,10 @@ class Values:
         return self.dtype.kind in "iu"
 
     @property
+    def real_type(self) -> np.dtype:
+        return self.dtype if self.is_whole else np.finfo(self.dtype).dtype
+
+    @property
     def unit(self) -> float:
         """The model counts in these, so that no square overflows."""
         return 2.0 ** (math.frexp(max(abs(self.low), abs(self.high)))[1] - 1)
@@ -32,14 +37,10 @@ class Values:
         """Return the nearest numbers that could be stored, in double precision."""
         values = np.multiply(volumes, self.unit)
         np.clip(values, self.low, self.high, out=values)
-        return (
-            np.rint(values, out=values)
-            if self.is_whole
-            else values.astype(np.finfo(self.dtype).dtype).astype(float, copy=False)
-        )
+        return np.rint(values, out=values) if self.is_whole else values.astype(self.real_type).astype(float, copy=False)
 
     def corrected(self, values: Array, steps: Array, step: float) -> Array:
-        return self.finished((values + steps * step) / self.unit)
+        return self.finished((values + steps * float(step)) / self.unit)
 
 
 def encode_corrections(steps: Array) -> bytes:
@@ -52,7 +53,13 @@ def decode_corrections(content: bytes, shape: Shape) -> Array:
 
 def encode_exceptions(values: Array, is_exception: Array) -> bytes:
     """Keep some values exactly: NaN, infinities, and any that no correction could bring within the bound."""
-    return zlib.compress(np.packbits(is_exception).tobytes() + values[is_exception].astype("<f8").tobytes())
+    compressor = zlib.compressobj()
+    pieces = [compressor.compress(np.packbits(is_exception).data)]
+    for volume, is_kept in zip(values, is_exception, strict=True):
+        pieces += [
+            compressor.compress(volume[layer][is_kept[layer]].astype("<f8")) for layer in layers_of(volume.shape)
+        ]
+    return b"".join([*pieces, compressor.flush()])
 
 
 def apply_exceptions(content: bytes, values: Array) -> None:

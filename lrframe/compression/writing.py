@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lrframe._core.limits import require_memory
+from lrframe.compression.blocks import WORKING_BYTES
 from lrframe.compression.encoder import Encoder
-from lrframe.compression.reading import WORKING_BYTES
 from lrframe.denoising.inputs import ImageLike, as_image
 from lrframe.errors import InputError
 from lrframe.image import Image
@@ -80,15 +80,15 @@ def compress(
             "the error should be from 0 to under 1, the largest error at least 0, and the ratio at least 1"
         )
     image = as_image(image, None, None)
-    require_memory(2.0 * WORKING_BYTES * image.data.size, "compressing")
+    require_memory(float(WORKING_BYTES * image.data.size), "compressing")
     encoder, size = Encoder(image), _file_size(image)
     if ratio is not None:
-        content, stored = encoder.within_size(size / ratio, blocks)
+        outcome = encoder.within_size(size / ratio, blocks)
     elif error:
-        content, stored = encoder.within_error(error, blocks)
+        outcome = encoder.within_error(error, blocks)
     else:
-        content, stored = encoder.within_max_error(max_error or 0.0, blocks)
-    return Compressed(content, encoder.error_of(stored), float(encoder.deviations(stored).max()), size / len(content))
+        outcome = encoder.within_max_error(max_error or 0.0, blocks)
+    return Compressed(*outcome, size / len(outcome.content))
 
 
 def _file_size(image: Image) -> int:

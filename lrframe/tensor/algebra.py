@@ -80,14 +80,18 @@ def mode_products(tensor: Array, matrices: Sequence[Array | None]) -> Array:
     return tensor
 
 
-def cross_product(tensor: Array, other: Array, mode: int) -> Array:
-    """Return ``unfold(tensor, mode) @ unfold(other, mode).conj().T`` without unfolding either whole."""
+def cross_product(tensor: Array, other: Array, mode: int, *, precise: bool = False) -> Array:
+    """Return ``unfold(tensor, mode) @ unfold(other, mode).conj().T`` without unfolding either whole.
+
+    With `precise`, it is computed in double precision.
+    """
     one, two = _around(tensor, mode), _around(other, mode)
-    if one.shape[2] == 1:
+    dtype = np.result_type(one, two, *[np.float64] * precise)
+    if one.shape[2] == 1 and not precise:
         return one[..., 0].T @ two[..., 0].conj()
-    total = np.zeros((one.shape[1], two.shape[1]), np.result_type(one, two))
+    total = np.zeros((one.shape[1], two.shape[1]), dtype)
     for rows in _row_chunks(one):
-        left = unfold(one[rows], 1)
+        left = unfold(one[rows], 1).astype(dtype, copy=False)
         # BLAS does half the work when it sees one matrix twice.
         total += left @ (left if tensor is other else unfold(two[rows], 1)).conj().T
     return total

@@ -49,18 +49,24 @@ def rank_within(squares: Array, allowed: float) -> tuple[int, float]:
     return rank, float(tails[rank])
 
 
-def leading(tensor: Array, mode: int, rank: int | None = None, error: float | None = None) -> tuple[Array, Array]:
-    """Return a mode's leading left singular vectors as columns, and their squared singular values."""
+def leading(
+    tensor: Array, mode: int, rank: int | None = None, error: float | None = None, *, precise: bool = False
+) -> tuple[Array, Array]:
+    """Return a mode's leading left singular vectors as columns, and their squared singular values.
+
+    With `precise`, they are computed in double precision.
+    """
     length = tensor.shape[mode]
     is_tall = tensor.size // length < length // 2 and (rank or 0) <= tensor.size // length
     if is_tall or (error is not None and error < _LEAST_GRAM_ERROR):
+        tensor = as_tensor(tensor, precise=True) if precise else tensor
         vectors, values, _ = np.linalg.svd(unfold(tensor, mode), full_matrices=False)
         return with_fixed_signs(vectors[:, :rank]), np.square(values[:rank], dtype=float)
     # Squares of very large or small values would leave single precision's range.
     peak = float(np.abs(tensor.ravel()[:: tensor.size // 4096 + 1]).max()) or float(np.abs(tensor).max()) or 1.0
     scale = 1.0 if 1e-10 < peak < 1e10 else peak
     tensor = tensor if scale == 1 else tensor / scale
-    vectors, squares = eigenvectors(cross_product(tensor, tensor, mode), rank)
+    vectors, squares = eigenvectors(cross_product(tensor, tensor, mode, precise=precise), rank)
     return vectors, squares * scale**2
 
 

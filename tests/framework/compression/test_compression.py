@@ -7,7 +7,7 @@ import pytest
 
 import lrframe
 from lrframe import phantoms
-from lrframe.compression import coder
+from lrframe.compression import blocks, coder
 from tests.support import data_file
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -37,9 +37,9 @@ def odd_array(seed):
 def test_both_bounds_hold_on_the_decompressed_values(seed):
     array, share = odd_array(seed), [0.2, 0.02, 1e-4, 1e-9, 0][seed % 5]
     finite = np.isfinite(array)
-    exact, blocks = array[finite].astype(complex), ["auto", "global", 4][seed % 3]
+    exact, side = array[finite].astype(complex), ["auto", "global", 4][seed % 3]
     for order, name, bound in [(2, "error", share), (np.inf, "max_error", share * np.abs(exact).max())]:
-        back = lrframe.decompress(lrframe.compress(array, blocks=blocks, **{name: bound}).content).data
+        back = lrframe.decompress(lrframe.compress(array, blocks=side, **{name: bound}).content).data
         assert np.linalg.norm(back[finite] - exact, order) <= share * np.linalg.norm(exact, order)
         np.testing.assert_array_equal(back[~finite], array[~finite])
 
@@ -51,6 +51,22 @@ def test_the_coder_returns_any_integers(seed):
         rng.standard_cauchy(rng.integers(1, 9, 4)) * 10.0 ** (seed - 2), -coder.LARGEST, coder.LARGEST
     ).astype(np.int32)
     assert np.array_equal(coder.decode(coder.encode(values, seed % 4), values.shape, seed % 4), values)
+
+
+@pytest.mark.parametrize("shape", [(61, 23, 9), (5, 70, 31), (7, 8, 50), (90, 41)])
+def test_slabs_give_the_blocks_that_the_whole_image_gives(shape, monkeypatch):
+    volumes = np.random.default_rng(0).normal(size=(3, *shape))
+    blocking, found = blocks.Blocking.near(shape, (6,) * len(shape), 1.0), []
+    for values in (volumes.size, 1):
+        monkeypatch.setattr(blocks, "_SLAB_VALUES", values)
+        found.append(np.full((*blocking.counts, 3, *blocking.sides), np.nan))
+        for place, some in blocking.split(volumes, 1.0):
+            found[-1][place] = some
+    assert np.array_equal(*found)
+    joined = np.full_like(volumes, np.nan)
+    for layer, part in blocking.join(found[0].__getitem__, 3):
+        joined[layer] = part
+    np.testing.assert_allclose(joined, volumes, atol=1e-12)
 
 
 def test_a_head_is_far_smaller_than_its_gzip_file(command):
