@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from lrframe._core.arrays import Array, Mask
 
@@ -60,6 +59,9 @@ def edge_sharpness(clean: Array, estimate: Array) -> float:
 
 def contrast_kept(lesions: Array, with_lesions: Array, without: Array) -> float:
     """Return the mean share of a lesion's contrast that shows between two results. Each lesion counts once."""
+    # Imported here because every run loads the metrics, and few need this one.
+    from scipy import ndimage
+
     labels, count = ndimage.label(lesions)
     inside = labels > 0
     if not count:
