@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,18 @@ _IDENTIFYING_TEXT = re.compile(
     r"^(19|20)\d\d([-/.]?)(0[1-9]|1[0-2])\2[0-3]\d($|[T ]?\d\d:?\d\d)"  # a date, perhaps with a time
     r"|(?<!\d)(?<!\d\.)(?!1\.2\.840\.10008\.)([012](\.\d+){5}|2\.25\.\d{10})"  # a UID, but not the standard's own
     r"|^[^\W\d]{2}[\w '-]{0,62}\^[^\W\d]{2}"  # a name as DICOM writes it
+    r"|(?<![\d.])(?<!ses-)((19|20)\d\d-[01]\d-[0-3]\d|[0-3]?\d[/.][0-3]?\d[/.](19|20)\d\d(?!\.?\d))"  # a date within
+    r"|\w@[\w-]+\.[A-Za-z]{2}"  # an e-mail address
+    r"|^(/(?!sub-|ses-|func/|dwi/|perf/)[^/]+/|[A-Za-z]:[/\\]|\\\\\w)"  # a full path
 )
+# What these keys hold may come up again in free text.
+_NAMING = re.compile(
+    r"(other)?(patient|subject|participant)(birth)?(name|id|date)s?|(first|last|family|given|full|sur)name"
+    r"|001000[123]0|mrn|accessionnumber"
+)
+# Analysis needs these, and they may well repeat a name such as "sub-01" or "Siemens^Phantom".
+_NEEDED = re.compile(r"intendedfor|b0field|multipartid|(raw)?sources|task|manufacturer|modality|imagetype|units|tracer")
+_SHORTEST_WORD, _SHORTEST_NUMBER = 3, 5
 
 
 # Outputs are planned several times, and the user is told once.
@@ -40,11 +52,17 @@ _IDENTIFYING_TEXT = re.compile(
 def without_identifiers(content: bytes) -> bytes:
     """Return a JSON sidecar as it is or, if it could identify the patient, without the entries that could."""
     dropped: set[str] = set()
+    names = _names_in(content)
 
     def keep_others(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         is_element = _is_identifying_element({key.lower(): value for key, value in pairs})
         unsafe = {
-            key for key, value in pairs if is_element or _is_identifying_key(key) or is_identifying_value([key, value])
+            key
+            for key, value in pairs
+            if is_element
+            or _is_identifying_key(key)
+            or is_identifying_value([key, value])
+            or _repeats(names, key, value)
         }
         dropped.update("..." if is_identifying_value(key) else key for key in unsafe)
         return {key: value for key, value in pairs if key not in unsafe}
@@ -56,6 +74,39 @@ def without_identifiers(content: bytes) -> bytes:
         return content
     _log.info("The output's metadata leaves out %s.", ", ".join(sorted(dropped)))
     return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def _names_in(content: bytes) -> set[str]:
+    """Return the words of the patient's names and numbers, wherever a sidecar gives them."""
+    names: set[str] = set()
+
+    def collect(pairs: list[tuple[str, Any]]) -> list[Any]:
+        for key, value in pairs:
+            if _NAMING.fullmatch(_plain(_DICOM_PREFIX.sub("", key))):
+                names.update(_words_of(str(value) if isinstance(value, int) else value))
+        # In DICOM's own JSON, a value lies in a table beside its type.
+        return [value for _, value in pairs]
+
+    json.loads(content, object_pairs_hook=collect, strict=False)
+    return {name for name in names if len(name) >= (_SHORTEST_NUMBER if name.isdecimal() else _SHORTEST_WORD)}
+
+
+def _repeats(names: set[str], key: str, value: Any) -> bool:
+    return bool(names) and not names.isdisjoint(_words_of(value)) and not _NEEDED.match(_plain(key))
+
+
+def _words_of(value: Any) -> set[str]:
+    return {word for text in _texts_in(value) for word in re.findall(r"[^\W\d_]+|\d+", text.casefold())}
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield a text, or those in a list at any depth. Tables are filtered by their keys."""
+    waiting = [value]
+    while waiting:
+        if isinstance(one := waiting.pop(), list):
+            waiting += one
+        elif isinstance(one, str):
+            yield one
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,14 +127,8 @@ def _is_identifying_element(table: dict[str, Any]) -> bool:
 
 
 def is_identifying_value(value: Any) -> bool:
-    """Tell whether a text, or any in a list, is a date, a UID or a name. Tables are filtered by their keys."""
-    waiting = [value]
-    while waiting:
-        if isinstance(one := waiting.pop(), list):
-            waiting += one
-        elif isinstance(one, str) and _IDENTIFYING_TEXT.search(one):
-            return True
-    return False
+    """Tell whether a text, or any in a list, is a name or a full path, or holds a date, a UID or an e-mail address."""
+    return any(map(_IDENTIFYING_TEXT.search, _texts_in(value)))
 
 
 def _is_in_profile(name: str) -> bool:

@@ -58,11 +58,20 @@ def test_no_name_or_date_in_the_dicom_dictionary_is_kept():
         {"when": ["secret", "2021-03-04T10:00:00"]},
         {"from": "secret/MR.1.3.12.2.1107.5.2.43.dcm"},
         {"1.3.12.2.1107.5.2.43": "secret"},
+        {"log": "secret came on 2021-03-04", "visit": "secret, 4.3.2021"},
+        {"contact": "secret@example.org"},
+        {"from": "/data/secret/1.dcm", "to": "D:\\secret"},
+        {"PatientName": "SECRET^ANN", "label": ["t1_secret_2"]},
+        {"folder": "secret_0048213", "ids": {"00100020": {"vr": "LO", "Value": ["MR0048213"]}}},
     ],
 )
 def test_nested_identifiers_are_found(inner):
     copy = filtered({"EchoTime": 0.03, "more": inner})
     assert copy["EchoTime"] == 0.03 and "secret" not in json.dumps(copy)
+
+
+def test_what_analysis_needs_is_kept_even_if_it_repeats_the_name():
+    assert filtered({"PatientName": "Siemens^Rest", "PatientID": "sub-01"} | KEPT) == KEPT
 
 
 @pytest.fixture
