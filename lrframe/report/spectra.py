@@ -5,15 +5,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lrframe._core.arrays import Array
+from lrframe._core.chunks import spans
 from lrframe.denoising.result import Result
 from lrframe.image.views import shown_values
 from lrframe.report.scale import Scale
 from lrframe.report.tissue import body_level, changed
 
 _SIDES = (8, 16, 32)
-_MOST_TRIED, _LEAST_SQUARES = 4000, 12
+_MOST_TRIED, _LEAST_SQUARES, _BATCH_VALUES = 4000, 12, 2**17
 _FIRST_SHARE, _FLAT_FACTOR, _MOST_ROUGHER = 0.03, 1.7, 1.25
 
 
@@ -41,14 +43,15 @@ def noise_spectra(result: Result) -> Spectra | None:
         return None
     plane = min(itertools.combinations(long_axes, 2), key=lambda axes: _coarseness(*(spacing[axis] for axis in axes)))
     before, after = (np.moveaxis(shown_values(image), plane, (-2, -1)) for image in (result.source, result.image))
-    chosen = smallest = _flat_squares(before, after, _SIDES[0])
+    level = body_level(before, after)
+    chosen = smallest = _flat_squares(before, after, level, _SIDES[0])
     if chosen.shape[1] < _LEAST_SQUARES:
         return None
     for side in _SIDES[1:]:
         # Larger squares resolve more frequencies, but if they are rougher they hold anatomy.
         if (
             side <= min(before.shape[-2:])
-            and (squares := _flat_squares(before, after, side)).shape[1] >= _LEAST_SQUARES
+            and (squares := _flat_squares(before, after, level, side)).shape[1] >= _LEAST_SQUARES
         ):
             chosen = squares if _roughness(squares[1]) <= _MOST_ROUGHER * _roughness(smallest[1]) else chosen
     return spectra_of(chosen, spacing[plane[0]], spacing[plane[1]])
@@ -65,19 +68,23 @@ def _coarseness(down: float, across: float) -> tuple[float, float]:
     return round(abs(math.log(down / across)), 2), round(math.log(down * across), 2)
 
 
-def _flat_squares(before: Array, after: Array, side: int) -> Array:
-    """Return (2, squares, side, side), each less its best plane. They overlap by half."""
+def _flat_squares(before: Array, after: Array, level: float, side: int) -> Array:
+    """Return (2, squares, side, side) over the body's `level`, each less its best plane. They overlap by half."""
     corners = np.array(before.shape)
     steps = np.ones_like(corners)
     corners[-2:], steps[-2:] = (corners[-2:] - side) // (side // 2) + 1, side // 2
     chosen = np.random.default_rng(0).choice(corners.prod(), min(corners.prod(), _MOST_TRIED), replace=False)
-    *slices, rows, columns = (np.transpose(np.unravel_index(chosen, corners)) * steps).T[..., None, None]
-    places = (*slices, rows + np.arange(side)[:, None], columns + np.arange(side))
-    squares = np.array([before[places], after[places]], float)
-    usable = np.isfinite(squares).all(axis=(0, 2, 3)) & (changed(*squares).mean(axis=(1, 2)) > 0.9)
-    squares = squares[:, usable]
-    squares = without_planes(squares[:, squares[1].mean(axis=(1, 2)) > body_level(before, after)])
-    return squares[:, _calmest(squares[1].var(axis=(1, 2)))]
+    places = np.transpose(np.unravel_index(chosen, corners)) * steps
+    windows = [sliding_window_view(values, (side, side), axis=(-2, -1)) for values in (before, after)]
+    kept, variances = [], []
+    for span in spans(len(places), _BATCH_VALUES // side**2):
+        squares = np.array([one[*places[span].T] for one in windows], float)
+        usable = np.isfinite(squares).all(axis=(0, 2, 3)) & (changed(*squares).mean(axis=(1, 2)) > 0.9)
+        usable[usable] = squares[1, usable].mean(axis=(1, 2)) > level
+        kept.append(places[span][usable])
+        variances.append(without_planes(squares[1, usable]).var(axis=(1, 2)))
+    calmest = np.concatenate(kept)[_calmest(np.concatenate(variances))]
+    return without_planes(np.array([one[*calmest.T] for one in windows], float))
 
 
 def _calmest(variances: Array) -> Array:
