@@ -17,7 +17,7 @@ from lrframe.batch.job import EXTRAS, Job
 from lrframe.batch.others import row_of_folder, rows_of_others
 from lrframe.denoising.contents import reason_to_leave
 from lrframe.errors import InputError
-from lrframe.io.contents import asl_context_of, sidecar_contents
+from lrframe.io.contents import asl_context_name, asl_context_of, sidecar_contents
 from lrframe.io.finding import files_for, images_among, is_picture_or_array
 from lrframe.io.formats import Nifti, format_of, known_suffix
 from lrframe.io.names import files_under, record_path, split_name, writable_name
@@ -91,6 +91,7 @@ class Scan:
             names += [self.record_of(name), *(path.as_posix() for path in files_for(Path(name))[1:])]
             if not self.stays_raw and (suffix := known_suffix(Path(name))):
                 names += [name[: -len(suffix)] + ending for ending in SIDECAR_SUFFIXES]
+                names += [asl_context_name(Path(name)).as_posix()] * self.is_dicom
         return names
 
     def record_of(self, output: str) -> str:

@@ -27,6 +27,7 @@ from lrframe.image import Image
 from lrframe.io import load
 from lrframe.io.atomic import make_folder
 from lrframe.io.sidecars import units_of
+from lrframe.io.temporaries import leftovers_removed
 from lrframe.jobs.outputs import Outputs
 from lrframe.jobs.phase_output import PhaseOutput
 from lrframe.jobs.single import copy_parts, denoise_parts, reason_to_leave_parts
@@ -38,7 +39,7 @@ _log = logging.getLogger(__name__)
 def run_scan(scan: Scan, job: Job, workers: int | None, memory: float | str | None, *, dry_run: bool = False) -> Row:
     """With `dry_run`, only read the scan and say what would be done."""
     began = time.perf_counter()
-    with _collected_warnings() as warnings, memory_budget(memory):
+    with _collected_warnings() as warnings, memory_budget(memory), leftovers_removed():
         try:
             row = _run(scan, job, workers, dry_run)
         except LrframeError as error:

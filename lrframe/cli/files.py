@@ -39,12 +39,13 @@ def convert(
 ) -> None:
     """Write an image in another format, with its values as they are."""
     from lrframe.cli.pipes import piped_input, piped_output
+    from lrframe.io.files import check_output, load_scan
+    from lrframe.io.guard import protect
     from lrframe.io.names import in_words
-    from lrframe.jobs.outputs import Outputs
-    from lrframe.jobs.single import load_scan
 
     with piped_input(source) as path, piped_output(target) as output:
         parts = load_scan(path, series, like)
-        Outputs(output, dtype=dtype, overwrite=overwrite).check(parts, filter(None, [path, like]))
+        protect(filter(None, [path, like]))
+        check_output(parts, output, dtype=dtype, overwrite=overwrite)
         lrframe.save(parts, output, dtype=dtype, overwrite=overwrite)
     say(f"Wrote {in_words(output)}.")

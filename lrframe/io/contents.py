@@ -8,7 +8,7 @@ from typing import Any
 
 from lrframe.errors import InputError
 from lrframe.image import Contents, ContentsName, Image, Source
-from lrframe.io.formats import Nifti, Pair, format_of
+from lrframe.io.formats import Nifti, Pair, format_of, known_suffix
 from lrframe.io.sidecars import applies_to, facts_of, name_parts, read_sidecar
 
 UNWEIGHTED = 50.0
@@ -189,11 +189,26 @@ def _in_headers(source: Source, count: int) -> Contents | None:
     return None
 
 
+def asl_context_name(image: Path) -> Path:
+    stem = image.name[: len(image.name) - len(known_suffix(image) or "")]
+    return image.with_name(stem.removesuffix("_asl") + "_aslcontext.tsv")
+
+
+def asl_context_for(image: Image, path: Path) -> dict[Path, bytes]:
+    """Return the aslcontext.tsv that must go beside a file, if only a DICOM header told controls from labels."""
+    source = image.source
+    if not (source and source.sidecars and len(source.labelling) == math.prod(image.series_shape)):
+        return {}
+    lines = ["volume_type", *(kind or "n/a" for kind, _ in source.labelling)]
+    return {asl_context_name(path): "".join(f"{line}\n" for line in lines).encode()}
+
+
 def asl_context_of(image: Path) -> Path | None:
     """Return the aslcontext.tsv that has a scan's name, or that it inherits under BIDS."""
     stem = image.name.partition(".")[0]
-    if (own := image.with_name(stem.removesuffix("asl") + "aslcontext.tsv")).is_file():
-        return own
+    for own in (asl_context_name(image), image.with_name(stem.removesuffix("asl") + "aslcontext.tsv")):
+        if own.is_file():
+            return own
     if not (stem.startswith("sub-") and stem.endswith("_asl")):
         return None
     for folder in image.absolute().parents:

@@ -53,6 +53,11 @@ def load_parts(path: PathLike, *, series: str | int | None = None) -> list[Image
     return _load(Path(path), series, only_main=False)
 
 
+def load_scan(source: Path, series: str | int | None, like: PathLike | None) -> list[Image]:
+    """With `like`, it is that folder from which `series` picks."""
+    return [on_grid_of(load(source), load(like, series=series))] if like else load_parts(source, series=series)
+
+
 def _load(path: Path, wanted: str | int | None, *, only_main: bool) -> list[Image]:
     if not holds_dicom(path):
         if wanted is not None:

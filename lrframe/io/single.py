@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import glob
 import hashlib
 import logging
@@ -15,6 +16,7 @@ from numpy.typing import DTypeLike
 from lrframe.errors import InputError, LrframeError, located
 from lrframe.image import Image, Source
 from lrframe.io.atomic import check_writable, written_together
+from lrframe.io.contents import asl_context_for
 from lrframe.io.finding import files_of
 from lrframe.io.formats import format_of, known_suffix, suffixes_in_words
 from lrframe.io.guard import check_not_input, is_protected, protect
@@ -141,9 +143,9 @@ def plan(image: Image, path: Path, dtype: DTypeLike | None, overwrite: bool, *, 
     for file in (files := plugin.files_to_write(path)):
         check_writable(file, overwrite)
         check_not_input(record_path(file))
-    for other in _namesakes(path.parent, split_name(path)[0], files):
+    for other in _namesakes(path.parent, split_name(path)[0], files) if files[-1].exists() else ():
         # A .mhd and a .nhdr both keep their values in a .raw.
-        if files[-1].exists() and files_of(other)[0] == other and _is_file_of(files[-1], other):
+        if files_of(other)[0] == other and _is_file_of(files[-1], other):
             raise InputError(f"{files[-1]}: holds the values of {other.name}; choose another name")
     companions, stale = _plan_sidecars(plugin, image, path, files)
     if stale and not overwrite:
@@ -151,6 +153,7 @@ def plan(image: Image, path: Path, dtype: DTypeLike | None, overwrite: bool, *, 
             f"{stale[0]}: already exists, and would be taken for a sidecar of {path.name}; "
             "choose another name, or pass --overwrite (overwrite=True) to remove it"
         )
+    companions |= asl_context_for(image, path)
     if with_record:
         companions[record_path(path)] = (image.record or "").encode()
     for companion in (*companions, *stale):
@@ -173,7 +176,7 @@ def _stored_type(plugin: Format, image: Image, suffix: str, dtype: DTypeLike | N
 def _plan_sidecars(plugin: Format, image: Image, path: Path, files: list[Path]) -> tuple[dict[Path, bytes], list[Path]]:
     """Return the sidecars to write and those to remove. Images whose names differ only in their ending share them."""
     stem, sidecars = split_name(path)[0], image.source.sidecars if image.source else {}
-    others, in_header = _namesakes(path.parent, stem, files), plugin.sidecars_in_header(image)
+    others, in_header = functools.partial(_namesakes, path.parent, stem, files), plugin.sidecars_in_header(image)
     written: dict[Path, bytes] = {}
     stale: list[Path] = []
     for extension in SIDECAR_SUFFIXES:
@@ -187,10 +190,11 @@ def _plan_sidecars(plugin: Format, image: Image, path: Path, files: list[Path]) 
             continue
         content = without_identifiers(original) if extension == ".json" else original
         # Converting scan.nii to scan.npy finds the sidecars already in place.
-        if not (found and found[0].read_bytes() in (content, original if others else content)):
+        present = found[0].read_bytes() if found else None
+        if not (present == content or (present == original and others())):
             written[path.with_name(stem + extension)] = content
     replaces = any(map(Path.exists, (*written, *stale)))
-    for other in others if written or stale else ():
+    for other in others() if replaces or (written and is_protected(path.parent)) else ():
         # Converting scan.mif to scan.nii puts beside both what the first has in its header.
         if not replaces and image.source and _is_file_of(other, image.source.path):
             continue
@@ -211,7 +215,7 @@ def _is_file_of(file: Path, source: Path) -> bool:
 
 
 def _namesakes(folder: Path, stem: str, own: list[Path]) -> list[Path]:
-    """Return the other images whose sidecars would have this stem."""
+    """Return the other images whose sidecars would have this stem. This is slow in a folder of thousands."""
     found = sorted(folder.glob(f"{glob.escape(stem)}.*"))
     paths = [path for path in found if not path.name.lower().endswith((*SIDECAR_SUFFIXES, RECORD_SUFFIX))]
     paths = [path for path in paths if path.is_file() and not any(one.exists() and one.samefile(path) for one in own)]

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
@@ -24,6 +25,7 @@ _STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM
 uninterrupted = threading.RLock()
 """Held while a temporary is made, moved or removed. A run that is told to stop waits for it."""
 _in_use: set[Path] = set()
+_is_swept = ContextVar("leftovers are removed already", default=False)
 
 
 def temporary_name(path: Path) -> Path:
@@ -113,13 +115,25 @@ def remove_leftovers(folder: Path) -> None:
             _remove_if_abandoned(path, any_machine=True)
 
 
+@contextlib.contextmanager
+def leftovers_removed() -> Iterator[None]:
+    """Spare each output a search of its folder. A run with thousands of outputs calls `remove_leftovers` once."""
+    token = _is_swept.set(True)
+    try:
+        yield
+    finally:
+        _is_swept.reset(token)
+
+
 def remove_leftovers_beside(output: Path) -> None:
     """Delete what killed runs have left in an output's folder.
 
     A cluster's locks may not reach other nodes, so what another machine left goes only if it was for this output.
     """
-    with contextlib.suppress(OSError), os.scandir(output.parent) as entries:
-        for match in [match for entry in entries if (match := _NAME.fullmatch(entry.name))]:
+    if _is_swept.get():
+        return
+    with contextlib.suppress(OSError):
+        for match in filter(None, map(_NAME.fullmatch, os.listdir(output.parent))):  # noqa: PTH208
             _remove_if_abandoned(output.parent / match[0], any_machine=match[1] == output.name[:_KEPT_LETTERS])
 
 

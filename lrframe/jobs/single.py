@@ -17,9 +17,9 @@ from lrframe.denoising.run import denoise, unchanged_because
 from lrframe.denoising.verdict import GOOD, assess
 from lrframe.errors import InputError
 from lrframe.image import ContentsName, Image
-from lrframe.io import load, load_parts, save
+from lrframe.io import save
 from lrframe.io.atomic import written_folder
-from lrframe.io.files import PathLike, each_series, on_grid_of
+from lrframe.io.files import PathLike, each_series, load_scan
 from lrframe.io.formats import format_of
 from lrframe.io.guard import protecting
 from lrframe.io.names import in_words, record_path
@@ -106,11 +106,6 @@ def _tell_verdicts(results: list[Result]) -> None:
             continue
         verdict = assess(result)
         _log.log(logging.INFO if verdict.name == GOOD else logging.WARNING, "%s", verdict)
-
-
-def load_scan(source: Path, series: str | int | None, like: PathLike | None) -> list[Image]:
-    """With `like`, it is that folder from which `series` picks."""
-    return [on_grid_of(load(source), load(like, series=series))] if like else load_parts(source, series=series)
 
 
 def denoise_parts(parts: list[Image], outputs: Outputs, options: dict[str, Any]) -> list[Result]:

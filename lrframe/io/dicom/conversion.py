@@ -17,11 +17,15 @@ from lrframe.io.units import units_named
 _NOT_FOUND = "were not found. An anonymiser may have removed the private tags that held them"
 
 
-def sidecars_of(stack: Stack, affine: Array, modality: str, timing: Timing) -> tuple[dict[str, bytes], list[str]]:
+def sidecars_of(
+    stack: Stack, affine: Array, modality: str, timing: Timing, *, is_asl: bool
+) -> tuple[dict[str, bytes], list[str]]:
     """Return the sidecars by extension, and what a user who converts the stack should be told."""
     facts: dict[str, object] = {"Modality": modality}
     if stack.kind in ("map", "phase"):
         facts["ImageType"] = ["DERIVED", "PRIMARY", stack.kind.upper()]
+    elif is_asl:
+        facts["ImageType"] = ["DERIVED" if stack.first.is_derived else "ORIGINAL", "PRIMARY", "ASL"]
     if units := _units(stack.first, modality):
         facts["Units"] = units
     echoes = list(dict.fromkeys(frame.echo[0] / 1000 for frame in stack.slices[0]))

@@ -197,10 +197,10 @@ class _Canvas:
             _log.warning("In series %s, %s.", series.label, gaps)
         self._exclude_spectra()
         timing = timing_of(stack, series.modality)
-        sidecars, notes = sidecars_of(stack, affine, series.modality, timing)
-        part = Part(series, stack, affine.copy(), self._data.shape, originals, sample_of(self._data))
         labelling = tuple(frame.labelling for frame in stack.slices[0])
         is_asl = {"control", "label"} <= {kind for kind, _ in labelling}
+        sidecars, notes = sidecars_of(stack, affine, series.modality, timing, is_asl=is_asl)
+        part = Part(series, stack, affine.copy(), self._data.shape, originals, sample_of(self._data))
         contents = "asl" if is_asl else stack.first.contents
         source = Source(
             path,

@@ -11,7 +11,9 @@ import pytest
 from pydicom import encaps, uid
 
 import lrframe
+from lrframe.denoising.contents import known_contents
 from lrframe.denoising.labelling import Labelling
+from lrframe.io.contents import volume_types
 from tests.series import as_slices, item, ramp, write_file, write_series
 
 GE = {"Manufacturer": "GE MEDICAL SYSTEMS", "ScanningSequence": ["EP", "SE"], "InPlanePhaseEncodingDirection": "COL"}
@@ -141,6 +143,11 @@ def test_philips_controls_and_labels_are_paired_by_their_tags_at_each_delay(tmp_
     image = lrframe.load(write_volumes(tmp_path, 8, tags, Manufacturer="Philips"))
     assert image.source.contents == "asl"
     assert np.array(Labelling.of(image).pairs).tolist() == [[[0, 4], [2, 6]], [[1, 5], [3, 7]]]
+    for name, context in {"a.nii": "a_aslcontext.tsv", "sub-1_asl.nii.gz": "sub-1_aslcontext.tsv"}.items():
+        lrframe.save(image, tmp_path / name)
+        assert (tmp_path / context).read_text() == "volume_type\n" + "control\ncontrol\nlabel\nlabel\n" * 2
+        assert volume_types(lrframe.load(tmp_path / name).source, 8) == volume_types(image.source, 8)
+        assert known_contents(lrframe.load(tmp_path / name)).name == "asl"
 
 
 @pytest.mark.parametrize("kind", ["1.3.46.670589.11.0.0.12.2", uid.RawDataStorage])
