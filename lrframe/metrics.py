@@ -5,6 +5,9 @@ import math
 import numpy as np
 
 from lrframe._core.arrays import Array, Mask
+from lrframe._core.chunks import spans
+
+_SLAB_VALUES, _LEAST_SLAB = 2**18, 24
 
 
 def psnr(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask | None = None) -> float:
@@ -41,11 +44,19 @@ def local_ssim(clean: Array, estimate: Array, peak: float) -> Array:
     # Imported here because it is slow to load.
     from skimage.metrics import structural_similarity
 
-    pair = np.squeeze(clean).astype(float), np.squeeze(estimate).astype(float)
-    window = min(7, (min(pair[0].shape) - 1) | 1)
-    _, local = structural_similarity(
-        *pair, win_size=window, data_range=peak, full=True, use_sample_covariance=window > 1
-    )
+    pair = np.squeeze(clean), np.squeeze(estimate)
+    local = np.empty(pair[0].shape)
+    window = min(7, (min(local.shape) - 1) | 1)
+    # scikit-image holds sixteen arrays at once, so it is given slabs, each with the margin that its windows reach.
+    axis = int(np.argmax(local.shape))
+    length, before = int(local.shape[axis]), [slice(None)] * axis
+    for span in spans(length, max(_LEAST_SLAB, _SLAB_VALUES * length // local.size)):
+        start = max(span.start - window // 2, 0)
+        slabs = (one[*before, start : span.stop + window // 2].astype(float, order="C") for one in pair)
+        _, found = structural_similarity(
+            *slabs, win_size=window, data_range=peak, full=True, use_sample_covariance=window > 1
+        )
+        local[*before, span] = found[*before, span.start - start : span.stop - start]
     return local.reshape(clean.shape)
 
 

@@ -5,6 +5,7 @@ import pytest
 from skimage import metrics as reference
 
 from lrframe import phantoms
+from lrframe.metrics import local_ssim
 from lrframe.plugin import Comparison, Metric
 from lrframe.testing import check_plugin
 from lrframe_plugins import metrics
@@ -85,3 +86,10 @@ class SimilarityMap(metrics.Ssim):
 def test_the_checks_catch_faults(metric, complaint):
     with pytest.raises(AssertionError, match=f"metric '{metric.name}'.*{complaint}"):
         check_plugin(metric)
+
+
+@pytest.mark.parametrize("shape", [(40, 150, 60), (700, 500)])
+def test_a_large_images_ssim_has_no_seams(shape):
+    clean, estimate = np.random.default_rng(0).normal(size=(2, *shape)).cumsum(axis=0)
+    _, expected = reference.structural_similarity(clean, estimate, data_range=5, full=True)
+    np.testing.assert_allclose(local_ssim(clean, estimate, 5), expected, atol=1e-9)
