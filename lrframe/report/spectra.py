@@ -75,7 +75,7 @@ def _flat_squares(before: Array, after: Array, level: float, side: int) -> Array
     corners[-2:], steps[-2:] = (corners[-2:] - side) // (side // 2) + 1, side // 2
     chosen = np.random.default_rng(0).choice(corners.prod(), min(corners.prod(), _MOST_TRIED), replace=False)
     places = np.transpose(np.unravel_index(chosen, corners)) * steps
-    windows = [sliding_window_view(values, (side, side), axis=(-2, -1)) for values in (before, after)]
+    windows = [sliding_window_view(sliding_window_view(values, side, -2), side, -2) for values in (before, after)]
     kept, variances = [], []
     for span in spans(len(places), _BATCH_VALUES // side**2):
         squares = np.array([one[*places[span].T] for one in windows], float)
