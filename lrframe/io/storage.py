@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from lrframe._core.arrays import Array, Shape
 from lrframe._core.chunks import layers_of, parts_of, spans
-from lrframe._core.limits import core_count, require_memory
+from lrframe._core.limits import require_memory
 from lrframe._core.threads import Workers
 from lrframe.errors import InputError, suggest
 from lrframe.image import Image
@@ -135,5 +135,5 @@ def in_file_order(values: Array, dtype: np.dtype) -> Iterator[memoryview]:
     thickness = max(
         _SLAB_VALUES // values[0].size, min(_CACHE_LINE // values.itemsize, len(values) // 32) * is_interleaved
     )
-    with Workers(min(2, core_count())) as workers:
+    with Workers(2) as workers:
         yield from workers.map(arranged, (values[span] for span in spans(len(values), thickness)), ahead=2)

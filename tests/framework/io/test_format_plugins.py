@@ -140,6 +140,7 @@ def test_a_batch_finds_every_installed_format(command, install):
 def test_a_nifti_is_read_and_written_without_loading_other_plugins(tmp_path):
     code = (
         "import sys, numpy, lrframe; lrframe.save(lrframe.Image(numpy.ones((4, 4))), 'a.nii'); lrframe.load('a.nii');"
+        "import lrframe.cli; lrframe.cli.app(['convert', 'a.nii', 'b.nii'], standalone_mode=False);"
         "print([name for name in ('numba', 'lrframe_plugins') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[]\n"
