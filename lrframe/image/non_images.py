@@ -1,5 +1,6 @@
 """Recognise labels, phase, vectors, statistics and maps by their values and names, where no header says."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -36,13 +37,12 @@ class _Sample(NamedTuple):
 
     @classmethod
     def of(cls, image: Image) -> "_Sample":
-        rng, shape = np.random.default_rng(0), image.data.shape
-        places = rng.integers(shape, size=(_SAMPLE_SIZE, len(shape))).T
-        long_axes = [axis for axis in image.spatial_axes if shape[axis] > 2]
-        step = np.arange(len(shape))[:, None] == rng.choice(long_axes or [-1], _SAMPLE_SIZE)
-        before, values, after = (image.data[tuple((places + side * step) % np.c_[[*shape]])] for side in (-1, 0, 1))
+        places, has_neighbours = _places_in_threes(image.data.shape, tuple(image.spatial_axes))
+        before, values, after = (image.data[one] for one in places)
         is_finite = np.isfinite(values)
-        return cls(values[is_finite].astype(float), ((before == values) & (values == after) & step.any())[is_finite])
+        return cls(
+            values[is_finite].astype(float), ((before == values) & (values == after) & has_neighbours)[is_finite]
+        )
 
     @property
     def flatness(self) -> float:
@@ -56,6 +56,17 @@ class _Sample(NamedTuple):
         kept = np.argsort(counts)[:-1]
         shares = np.bincount(which, self.is_flat)[kept] / counts[kept]
         return float(np.quantile(shares, 0.5, weights=np.sqrt(counts[kept]), method="inverted_cdf"))
+
+
+# A run asks several times, and a batch has many scans of one shape.
+@functools.lru_cache(maxsize=2)
+def _places_in_threes(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[list[tuple[Array, ...]], bool]:
+    """Return random places between their two neighbours along one of the axes, and whether any is long enough."""
+    rng = np.random.default_rng(0)
+    places = rng.integers(shape, size=(_SAMPLE_SIZE, len(shape))).T
+    long_axes = [axis for axis in axes if shape[axis] > 2]
+    step = np.arange(len(shape))[:, None] == rng.choice(long_axes or [-1], _SAMPLE_SIZE)
+    return [tuple((places + side * step) % np.c_[[*shape]]) for side in (-1, 0, 1)], bool(long_axes)
 
 
 def non_image_contents(image: Image, *, is_scan: bool) -> Contents | None:

@@ -91,7 +91,8 @@ def command_line():
             "BrainWeb at 5%, no options": "denoise -q whole.nii.gz c.nii.gz",
             "`--help`": "--help",
         }.items():
-            seconds, megabytes = measured(words.split(), folder, NUMBA_CACHE_DIR=folder)
+            # An installed package has its bytecode, which a checkout keeps only if Python may write it.
+            seconds, megabytes = measured(words.split(), folder, NUMBA_CACHE_DIR=folder, PYTHONDONTWRITEBYTECODE="")
             share = f"1/{peer_seconds / seconds:.0f}" if "whole" in words else ""
             row(label, f"{seconds:.2f}", megabytes, share)
 

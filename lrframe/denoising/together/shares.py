@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from lrframe._core.arrays import Array
 from lrframe._core.threads import Workers
@@ -74,6 +73,9 @@ def joint_share(result: Result, alone: Estimate, joint: Estimate, probe: Array, 
     series = tuple(axis for axis in range(image.data.ndim) if axis not in image.spatial_axes)
     width = _WIDTHS[Grid(image.spatial_shape, image.voxel_size).dimensions]
     counts = (probe != 0) & np.isfinite(terms[0]) & np.isfinite(terms[1])
+    # Imported here because it is slow to load, and one scan alone does not need it.
+    from scipy import ndimage
+
     gain, size = (ndimage.gaussian_filter(np.sum(term, axis=series, where=counts), width) for term in terms)
     return np.expand_dims(np.divide(gain, size, out=np.zeros_like(gain), where=size > 0).clip(0, 1), series)
 
