@@ -122,6 +122,7 @@ def reconstruct(
     pipeline: Annotated[
         str | None, Option(metavar="P", help="The prior. Default: kspace, or restoration for a sinogram.")
     ] = None,
+    dtype: options.Dtype = None,
     workers: options.Workers = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
@@ -138,7 +139,7 @@ def reconstruct(
     log_to_terminal(quiet)
     _refuse_dicom(target)
     blank = lrframe.Image(np.zeros((2, 2), np.complex64 if keep_phase else np.float32))
-    Outputs(target, overwrite=overwrite).check(
+    Outputs(target, dtype=dtype, overwrite=overwrite).check(
         [blank], [source, *bart_files(source), *paths_among({"pipeline": pipeline})]
     )
     with progress_bar(quiet, "Reconstructing") as progress:
@@ -146,7 +147,7 @@ def reconstruct(
             source, axes=axes, arc=arc, sigma=sigma, pipeline=pipeline, workers=workers, progress=progress
         )
     image = replace(done.image, data=np.abs(done.data)) if np.iscomplexobj(done.data) and not keep_phase else done.image
-    lrframe.save(image, target, overwrite=overwrite)
+    lrframe.save(image, target, dtype=dtype, overwrite=overwrite)
     if not quiet:
         say(f"{done}. Wrote {target}. Fine detail is inferred, not measured.")
 

@@ -29,6 +29,8 @@ def from_sinogram(
         raise InputError(
             f"these are real values of shape {values.shape}, but a sinogram is (detector, view), and k-space is complex"
         )
+    if not np.isfinite(values).all():
+        raise InputError("the sinogram holds NaN or infinite values")
     size, views = values.shape
     if size < _FEWEST_DETECTORS:
         raise InputError(f"the sinogram has {size} detectors, along its first axis; it needs {_FEWEST_DETECTORS}")

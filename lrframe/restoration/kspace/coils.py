@@ -83,7 +83,7 @@ def mean_of(frames: Array) -> Array:
 def calibration_in(candidates: list[Array]) -> tuple[Array, Box]:
     """Return the first k-space whose centre is sampled well enough for coil maps, and that centre."""
     for coils in candidates:
-        box = _full_centre(coils.any(axis=0))
+        box = _full_centre(np.asarray(coils.any(axis=0)))
         if (lines := _lines_in(box, coils)) >= _FEWEST_LINES:
             return coils, box
     raise InputError(
@@ -141,7 +141,7 @@ def coil_maps(coils: Array, box: Box, sigma: float, workers: Workers) -> Array:
 def _espirit(square: Array, shape: Shape, sigma: float) -> Array:
     coils, width = square.shape[:2]
     kernel = min(width // 4 + 1, _WIDEST_KERNEL)
-    patches = np.moveaxis(sliding_window_view(square, (kernel, kernel), (1, 2)), 0, 2).reshape(-1, coils * kernel**2)
+    patches = sliding_window_view(square, (coils, kernel, kernel)).reshape(-1, coils * kernel**2)
     # Kernels of noise would make every map fit. Its singular values end here (Marchenko and Pastur, 1967).
     largest, edge = np.linalg.norm(patches, 2), math.sqrt(2) * sigma * np.sqrt(patches.shape).sum()
     if largest <= 1.01 * edge:
