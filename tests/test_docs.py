@@ -12,6 +12,7 @@ import lrframe
 from lrframe import phantoms
 from lrframe.validation import load_suite
 from lrframe.validation.classes import labelled_sets
+from lrframe.validation.restorations import restorations_in
 from tests.reference import PAGE, reference_page
 from tests.support import ROOT
 
@@ -60,6 +61,9 @@ def test_toml_examples_load(page, tmp_path):
         elif "[[classes]]" in text:
             (tmp_path / "faces.npz").touch()
             assert labelled_sets(tomllib.loads(text), tmp_path)
+        elif "[[restoration]]" in text:
+            lrframe.save(lrframe.Image(phantoms.head((16, 16, 12))), tmp_path / "head.nii.gz")
+            assert restorations_in(tomllib.loads(text), tmp_path)
         elif text.startswith("input ="):
             assert lrframe.Job.load(path).output
         else:

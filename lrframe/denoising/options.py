@@ -71,7 +71,7 @@ class Options:
 
     def loaded_pipeline(self) -> Pipeline:
         pipeline = default_pipeline(self.pilot) if self.pipeline is None else self.pipeline
-        pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline, registry=self.registry)
+        pipeline = Pipeline.load(pipeline, registry=self.registry)
         said = {key: value for key in ("contents", "strength") if (value := getattr(self, key)) is not None}
         return pipeline.replace(**said) if said else pipeline
 

@@ -1,11 +1,12 @@
 """Say what a file or folder holds."""
 
+import re
 from pathlib import Path
 
 from lrframe.errors import located
 from lrframe.io.archives import unpacked
 from lrframe.io.files import holds_dicom, load
-from lrframe.io.names import FUSED, record_path
+from lrframe.io.names import record_path
 
 
 def describe_scan(path: Path) -> tuple[str, str | None]:
@@ -29,5 +30,7 @@ def describe_scan(path: Path) -> tuple[str, str | None]:
         "sidecars": " ".join(image.source.sidecars),
     }
     if image.record:
-        facts |= {"note": FUSED} if FUSED in image.record else {"denoised": "by lrframe"}
+        # The first line of a fused or restored image's record says what it is.
+        note = re.match(r"# (\w+ by lrframe.*)", image.record) if "[record." not in image.record else None
+        facts |= {"note": note[1].strip()} if note else {"denoised": "by lrframe"}
     return "\n".join(f"{name:<11} {value}" for name, value in facts.items() if value), image.record

@@ -138,14 +138,20 @@ class Pipeline(Settings):
         """The stages that work on patches, without the whole-image steps."""
         return [stage for stage in self.stages if isinstance(stage, Stage)]
 
+    def require_patch_stages(self, purpose: str) -> None:
+        if len(self.patch_stages) < len(self.stages):
+            raise InputError(f"{purpose} cannot run whole-image steps; give a pipeline whose stages work on patches")
+
     def with_stages(self, stages: Sequence[AnyStage]) -> Self:
         """Give the only variant other stages."""
         (variant,) = self.variants
         return self.replace(variants=[variant.replace(stages=stages)])
 
     @classmethod
-    def load(cls, name_or_path: str | os.PathLike[str], *, registry: Registry | None = None) -> Self:
-        """Read a named pipeline or a pipeline file."""
+    def load(cls, name_or_path: Self | str | os.PathLike[str], *, registry: Registry | None = None) -> Self:
+        """Read a named pipeline or a pipeline file. A Pipeline is returned as it is."""
+        if isinstance(name_or_path, Pipeline):
+            return name_or_path
         registry = registry or installed()
         path = locate(name_or_path, registry)
         with located(path):

@@ -10,7 +10,6 @@ import numpy as np
 from lrframe._core.arrays import Floats, Mask, Shape
 from lrframe._core.threads import Workers
 from lrframe.engine import Grid, Scene, Stage, Traits, run_stages
-from lrframe.errors import InputError
 from lrframe.pipeline import Pipeline
 
 _MOMENTUM = 0.6
@@ -40,8 +39,7 @@ class Prior:
         rounds_per_match: int,
         guide: Floats | None = None,
     ) -> None:
-        if len(pipeline.patch_stages) < len(pipeline.stages):
-            raise InputError("this pipeline has a whole-image step, but a prior needs stages on patches")
+        pipeline.require_patch_stages("a prior")
         self._pipeline, self._grid, self._series_shape, self._workers = pipeline, grid, series_shape, workers
         self._guide, self._turns = guide, itertools.cycle(range(rounds_per_match))
         self._stages: list[Stage] = []

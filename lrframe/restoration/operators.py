@@ -156,7 +156,7 @@ class Layout:
             raise InputError(
                 f"an image of shape {self.grid.shape} is too small to have patches that resemble each other"
             )
-        pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline)
+        pipeline = Pipeline.load(pipeline)
         guide = None if guide is None else np.ascontiguousarray(self.grid.view(guide))
         return Prior(pipeline, self.grid, self._series_shape, workers, rounds_per_match=ROUNDS_PER_MATCH, guide=guide)
 

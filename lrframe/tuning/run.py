@@ -101,7 +101,7 @@ def tune(
     metric = _metric(objective, reference is not None, repeats, registry)
     if not 1 <= trials <= MAX_TRIALS or seed < 0 or not (seconds is None or seconds > 0):
         raise InputError(f"trials should be from 1 to {MAX_TRIALS}, the seed at least 0, and the time positive")
-    pipeline = pipeline if isinstance(pipeline, Pipeline) else Pipeline.load(pipeline, registry=registry)
+    pipeline = Pipeline.load(pipeline, registry=registry)
     # Simulated noise often comes from the same seed, and the risk's probes must be independent of it.
     sources, rng, samples = _listed(image), np.random.default_rng([seed, _STREAM]), {}
     if refused := options.keys() & {"pilot", "strength", "overrides"}:

@@ -62,8 +62,7 @@ class Space:
 
     def __init__(self, start: Pipeline, wanted: Wanted | None, grid: Grid, registry: Registry) -> None:
         self.start, self._grid, self._registry = start, grid, registry
-        if len(start.patch_stages) < len(start.stages):
-            raise InputError("tune cannot run whole-image steps; compare their settings with lrframe validate instead")
+        start.require_patch_stages("tune")
         wanted = wanted or self._around_patch_size()
         self._choices = {key: values for key, values in wanted.items() if key.split(".")[-1] in _PLUGIN_KEYS}
         self.dimensions = []

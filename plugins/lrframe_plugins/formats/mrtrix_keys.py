@@ -50,7 +50,8 @@ def keys_to_write(image: Image, original: Keys, to_header: Array) -> Keys:
         key: original[key] if key in before and before[key] == fact else _lines(fact) for key, fact in facts.items()
     }
     history = [_program(line) for line in original.get("command_history", [])]
-    return keys | {"command_history": [*filter(None, history), "lrframe denoise" if image.record else "lrframe"]}
+    own = "lrframe denoise" if "[record." in (image.record or "") else "lrframe"
+    return keys | {"command_history": [*filter(None, history), own]}
 
 
 def _program(command: str) -> str:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from skimage.transform import iradon, radon
@@ -36,3 +38,10 @@ def test_a_sinogram_with_its_axes_swapped_is_noticed(caplog):
 def test_what_is_no_sinogram_is_refused(values, angles, message):
     with pytest.raises(lrframe.InputError, match=message):
         lrframe.reconstruct(values, angles=angles)
+
+
+def test_a_reconstruction_does_not_claim_to_be_denoised(command):
+    np.save("in.npy", radon(np.pad(phantoms.head((16, 16)), 4), np.arange(10) * 18))
+    command("reconstruct", "in.npy", "out.mif")
+    assert "Reconstructed by lrframe" in command("info", "out.mif").output
+    assert b"command_history: lrframe\n" in Path("out.mif").read_bytes()
