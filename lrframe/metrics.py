@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from lrframe._core.arrays import Array, Mask
+from lrframe._core.chunks import spans
+
+_SLAB_VALUES, _LEAST_SLAB = 2**18, 24
 
 
 def psnr(clean: Array, estimate: Array, *, peak: float | None = None, mask: Mask | None = None) -> float:
@@ -42,11 +44,19 @@ def local_ssim(clean: Array, estimate: Array, peak: float) -> Array:
     # Imported here because it is slow to load.
     from skimage.metrics import structural_similarity
 
-    pair = np.squeeze(clean).astype(float), np.squeeze(estimate).astype(float)
-    window = min(7, (min(pair[0].shape) - 1) | 1)
-    _, local = structural_similarity(
-        *pair, win_size=window, data_range=peak, full=True, use_sample_covariance=window > 1
-    )
+    pair = np.squeeze(clean), np.squeeze(estimate)
+    local = np.empty(pair[0].shape)
+    window = min(7, (min(local.shape) - 1) | 1)
+    # scikit-image holds sixteen arrays at once, so it is given slabs, each with the margin that its windows reach.
+    axis = int(np.argmax(local.shape))
+    length, before = int(local.shape[axis]), [slice(None)] * axis
+    for span in spans(length, max(_LEAST_SLAB, _SLAB_VALUES * length // local.size)):
+        start = max(span.start - window // 2, 0)
+        slabs = (one[*before, start : span.stop + window // 2].astype(float, order="C") for one in pair)
+        _, found = structural_similarity(
+            *slabs, win_size=window, data_range=peak, full=True, use_sample_covariance=window > 1
+        )
+        local[*before, span] = found[*before, span.start - start : span.stop - start]
     return local.reshape(clean.shape)
 
 
@@ -60,6 +70,9 @@ def edge_sharpness(clean: Array, estimate: Array) -> float:
 
 def contrast_kept(lesions: Array, with_lesions: Array, without: Array) -> float:
     """Return the mean share of a lesion's contrast that shows between two results. Each lesion counts once."""
+    # Imported here because every run loads the metrics, and few need this one.
+    from scipy import ndimage
+
     labels, count = ndimage.label(lesions)
     inside = labels > 0
     if not count:
