@@ -68,7 +68,8 @@ def schedule(stages: Sequence[Stage], scene: Scene, grid: Grid) -> list[AnyPass]
             if stage.restore:
                 # Little of the noise is in the smooth part of what was removed, but faint lesions are.
                 passes.append(Restoration(stage.restore, _RESTORE_WIDTH * grid.blur_shape))
-            if stage.flatten:
+            # In a series, faint and smooth components hold its changes.
+            if stage.flatten and (len(scene.volumes) == 1 or scene.is_unrelated):
                 passes.append(Flattening(stage.flatten, _FLATTEN_WIDTH * grid.blur_shape))
     if scene.quiet_scale:
         passes.append(Restoration(1.0, scene.quiet_scale * grid.blur_shape))

@@ -62,7 +62,7 @@ class Stage(Settings):
         0.0, "Add back this fraction of the smoothed residual, which keeps faint lesions.", ge=0, le=1
     )
     flatten: float = parameter(
-        0.0, "Smooth the result where its detail is under this many noise levels, as in empty background.", ge=0, le=1
+        0.0, "Smooth the result where its detail is under this many noise levels. Not for series.", ge=0, le=1
     )
     taper: float = parameter(0.4, "How much less weight a patch's border gets in blending than its centre.", ge=0, le=1)
     rank_weight: float = parameter(0.5, "A group's weight in blending is (1 + rank) ** -rank_weight.", ge=0, le=4)
