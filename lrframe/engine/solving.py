@@ -83,7 +83,7 @@ class InPlace(OnCopies):
         pilot = source[:0] if inputs.pilot is None else stacking.stacked(inputs.pilot)
         sums, layout = np.zeros(len(source) + LANES, np.float32), (stacking.depth, stacking.runs(shape), stacking.taper)
         for batch, members in self._batches(corners, sizes):
-            per_group = np.zeros((2, len(members) + LANES), np.float32)
+            per_group = np.ones((2, len(members) + LANES), np.float32)
             np.square(inputs.levels[batch], out=per_group[0, : len(members)])
             blended = 1 if stage.blend == "reference" else members.shape[1]
             groups = GroupsInPlace(source, pilot, sums, members, *layout, blended, float(stage.rank_weight), per_group)
