@@ -72,6 +72,12 @@ def lanes_view(typing_context: Any, array: types.Array, first: Any, width: Any) 
 
 
 @intrinsic
+def packed(typing_context: Any, lanes: types.Array) -> Any:
+    """Promise that a row of `Lanes` has no gaps, so that indexing it needs no multiplication."""
+    return lanes.copy(layout="C")(lanes), lambda context, builder, signature, values: values[0]
+
+
+@intrinsic
 def load(typing_context: Any, array: types.Array, start: Any) -> Any:
     """Read `LANES` consecutive values from flat position `start`."""
 

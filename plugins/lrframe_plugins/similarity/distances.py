@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrframe.linalg import LANES, aligned_empty, inline, kernel, lanes_view, read_runs, runs_of, set_starts, subroutine
+from lrframe.linalg import (
+    LANES,
+    aligned_empty,
+    inline,
+    kernel,
+    lanes_view,
+    packed,
+    read_runs,
+    runs_of,
+    set_starts,
+    subroutine,
+)
 from lrframe.plugin import Array, Floats, Indices, Search, Shape, box_offsets
 
 # As many sums as keep a processor's adders busy.
@@ -107,7 +118,9 @@ def measure_block(comparisons: Comparisons, first: int, weights: Any, metric: in
     read_runs(comparisons.image, starts, region.runs, room[0])
     set_starts(starts, comparisons.references, first, 1)
     read_runs(comparisons.image, starts, region.patch_runs, room[1])
-    measure_patches(room[0], region.candidates, region.voxels, room[1], weights, metric, distances)
+    measure_patches(
+        packed(room[0]), region.candidates, region.voxels, packed(room[1]), weights, metric, packed(distances)
+    )
 
 
 @subroutine
@@ -116,7 +129,8 @@ def measure_patches(
 ) -> None:
     """Set ``distances[c] = sum over v of weights[v] * term(image[candidates[c] + voxels[v]] - reference[v])``."""
     last = len(candidates) - 1
-    for first in range(0, last + 1, _AT_ONCE):
+    for step in range(last // _AT_ONCE + 1):
+        first = step * _AT_ONCE
         # Candidates past the end repeat the last, so the end needs no code of its own.
         c_0, c_1, c_2, c_3 = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
         c_4, c_5, c_6, c_7 = min(first + 4, last), min(first + 5, last), min(first + 6, last), min(first + 7, last)

@@ -24,6 +24,7 @@ from lrframe.plugin import Array, Floats, Indices, Search, box_offsets, paramete
 from lrframe_plugins.similarity.distances import Comparisons, Metric, PatchDistance, empty_distances, measure_block
 
 _DISTANCES_AT_ONCE = 2**18
+_SETS_PER_MEMBER = 12
 _INTERPOLATIONS, _MAX_TRIES = 14, 60
 # A bracket this narrow, in all or beside its ends, holds only ties.
 _SMALLEST, _RESOLUTION = 1e-12, 5e-7
@@ -107,13 +108,17 @@ def _measure_and_select(comparisons: Comparisons, room: Floats, selection: _Sele
 @inline
 def _select_block(distances: Any, first: int, selection: _Selection) -> None:
     corners, windows, offsets, sizes, rows, limits, chosen = selection
-    lanes = lanes_view(limits, 0, LANES)
-    lanes[0], lanes[1] = bracket_smallest(distances, lanes_view(sizes, first, LANES)[0], corners.shape[1])
     starts = np.empty(LANES, np.intp)
     for lane in range(LANES):
         starts[lane] = lane * rows.shape[1]
     for start in range(0, len(distances), LANES):
         write_square(rows, starts, start, len(distances) - start, distances[start:])
+    # In a large window, few of the nearest share a set. So limits on the sets' minima admit only a few too many.
+    sets, lanes = min(len(distances), _SETS_PER_MEMBER * corners.shape[1] + 1), lanes_view(limits, 0, LANES)
+    for start in range(sets, len(distances), sets):
+        for place in range(min(sets, len(distances) - start)):
+            distances[place] = min(distances[place], distances[np.uintp(start + place)])
+    lanes[0], lanes[1] = bracket_smallest(distances[:sets], lanes_view(sizes, first, LANES)[0], corners.shape[1])
     for lane in range(min(LANES, len(corners) - first)):
         group, size = first + lane, int(sizes[0, first + lane])
         for spare in range(len(distances), rows.shape[1]):
@@ -178,6 +183,14 @@ def list_members(
     length = 0
     for start in range(0, len(distances), LANES):
         length = append_lanes(chosen, length, start, load(distances, start) < low)
+    while length > len(group):
+        furthest, largest = 0, distances[chosen[0]]
+        for member in range(1, length):
+            if distances[np.uintp(chosen[member])] >= largest:
+                furthest, largest = member, distances[np.uintp(chosen[member])]
+        length -= 1
+        for member in range(furthest, length):
+            chosen[np.uintp(member)] = chosen[np.uintp(member + 1)]
     for position in range(len(offsets) if length < len(group) else 0):
         if not distances[position] < low and not distances[position] > high:
             chosen[length] = position
