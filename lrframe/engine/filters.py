@@ -73,7 +73,7 @@ def _filter_rows(
     """Correlate with centred taps along each of three axes, at the (start, stop, step) in `spans`. Arrays are flat."""
     (depth, height, width), (across, down, along), (first, last, step) = shape, taps, spans[2]
     # Not literals, for each of which `_add_runs` would be compiled again.
-    zero, one, lead, written = np.intp(0), np.intp(1), len(along), 0
+    zero, one, lead, written = int(np.intp(0)), int(np.intp(1)), len(along), 0
     plane, row = np.empty(height * width, np.float32), np.zeros(width + 2 * lead, np.float32)
     dense, count = np.empty(last - first, np.float32), len(range(first, last, step))
     for z in range(spans[0][0], spans[0][1], spans[0][2]):
