@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 @functools.lru_cache(maxsize=256)
 def box_offsets(box: Shape, shape: Shape) -> Indices:
     """Return the flat offsets of a box's voxels from its first, in a C-ordered array of `shape`. Do not modify."""
-    return np.asarray(np.ravel_multi_index(tuple(np.indices(box).reshape(len(box), -1)), shape))
+    steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return functools.reduce(np.add.outer, map(np.arange, [0] * len(box), np.multiply(box, steps), steps)).ravel()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from lrframe.plugin.base import Plugin
 
 if TYPE_CHECKING:
     from lrframe.cuda import Gpu
+    from lrframe.linalg import GroupsInPlace
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,14 @@ class Solver(Plugin):
     @abstractmethod
     def solve(self, groups: Groups) -> Estimate | Array:
         """Return the clean patches, alone or with their ranks."""
+
+    @property
+    def can_solve_in_place(self) -> bool:
+        return self._keeps_in_step("solve", "solve_in_place")
+
+    def solve_in_place(self, groups: "GroupsInPlace") -> None:
+        """Optionally do as `solve` does with a kernel of `lrframe.linalg` that needs no copy of the patches."""
+        raise NotImplementedError
 
     @property
     def has_gpu_form(self) -> bool:

@@ -143,6 +143,8 @@ class _Writer:
             actions.append(f"had a weight of {stage['mix']:g} in an average with the result before it")
         if stage.get("restore"):
             actions.append(f"put back {stage['restore']:.0%} of the coarse structure that it had removed")
+        if stage.get("flatten"):
+            actions.append(f"smoothed regions whose remaining detail was under {stage['flatten']:g} noise levels")
         return f"{subject} {', '.join(actions[:-1])}{', and ' * (len(actions) > 1)}{actions[-1]}."
 
     def _plugin(self, kind: str, table: Mapping[str, Any], providers: Mapping[str, str]) -> str:
