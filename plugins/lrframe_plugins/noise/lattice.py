@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lrframe.noise import Map, smooth_map
 from lrframe.plugin import Array, Indices, Mask, Shape
 from lrframe_plugins.noise.features import DEPTH, SIDE
+from lrframe_plugins.noise.patches import box_around
 
 # In a picture, and in a volume.
 _VOXELS_PER_BLOCK = 100, 500
@@ -30,9 +31,8 @@ class Lattice:
     def over(cls, usable: Mask, voxel_size: tuple[float, ...], fewest: float) -> Self | None:
         """Lay about `fewest` blocks over one volume's usable voxels, or more if it is large. None if no block fits."""
         solid = usable.reshape(usable.shape + (1,) * (3 - usable.ndim))
-        plan = np.asarray(solid.any(axis=2))
-        spans = [np.flatnonzero(line) for line in (plan.any(axis=1), plan.any(axis=0), solid.any(axis=(0, 1)))]
-        lengths = [int(np.ptp(span)) + 1 if len(span) else 0 for span in spans]
+        box = box_around(solid)
+        lengths = [span.stop - span.start for span in box]
         order = _slices_first(lengths, (*voxel_size, 1.0, 1.0, 1.0)[:3])
         slices, rows, columns = (lengths[axis] for axis in order)
         if min(rows, columns) < SIDE:
@@ -46,7 +46,7 @@ class Lattice:
         density = min(math.sqrt(min(wanted / layers, _MOST_PER_LAYER) / abreast), _MOST_OVERLAP)
         counts = [layers, *(max((length - SIDE) / SIDE * density, length > SIDE) + 1 for length in (rows, columns))]
         starts = [
-            spans[axis][0] + _spread(lengths[axis] - side, round(count))
+            box[axis].start + _spread(lengths[axis] - side, round(count))
             for axis, side, count in zip(order, (depth, SIDE, SIDE), counts, strict=True)
         ]
         return cls(usable.shape, order, depth, starts)

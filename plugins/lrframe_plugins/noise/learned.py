@@ -23,7 +23,7 @@ _PATCHES = 1500
 _FEWEST_BLOCKS, _LEAST_AREA = 4, 16 * 16
 _FAINT_SPECKLE, _DEVELOPED_SPECKLE = 0.18, 0.3
 # Against the level that the network reads, which is less sure with several coils.
-_FLOOR_PULL, _HIGHEST_FLOOR = 0.08, 1.35
+_FLOOR_PULL, _HIGHEST_FLOOR, _FALSE_FLOOR = 0.08, 1.35, 1.5
 _CEILING = 1.02
 _CT_QUIET_GRAINS = 6.0
 
@@ -144,10 +144,9 @@ class _Scan:
         if (floor := self._floor) is None or floor.coils != distribution.coils:
             return levels
         # Dark tissue can pass for a floor, so one that is far above the level counts less, and then not at all.
-        highest = math.log(_HIGHEST_FLOOR)
-        levels = levels * np.exp(np.interp(np.log(floor.sigma / levels), [0, highest, 2 * highest], [0, highest, 0]))
+        levels = levels * np.interp(floor.sigma / levels, [1, _HIGHEST_FLOOR, _FALSE_FLOOR], [1, _HIGHEST_FLOOR, 1])
         excess = np.log(levels / floor.sigma)
-        error = _FLOOR_PULL if floor.coils == 1 else highest
+        error = _FLOOR_PULL if floor.coils == 1 else math.log(_HIGHEST_FLOOR)
         return floor.sigma * np.exp(excess * (1 - (error / np.maximum(np.abs(excess), error)) ** 4))
 
     def _quiet_components(self, distribution: Distribution) -> tuple[Survey, Array | None] | None:

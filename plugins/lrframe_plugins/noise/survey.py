@@ -64,18 +64,23 @@ class Survey:
             values = lattice.cut(volume, layers)[is_usable]
             if not (is_tame := np.abs(values).max(axis=(1, 2, 3), initial=0) <= farthest).all():
                 is_usable[is_usable.copy()], values = is_tame, values[is_tame]
+            # The network is not quite the same both ways round, so it sees every layer the same way round.
+            is_turned = _is_rougher_down(values, is_usable)
+            turned = is_turned[np.nonzero(is_usable)[0]]
+            values[turned] = values[turned].swapaxes(2, 3)
             blocks = describe(distribution.stabilised(values), is_usable, is_log_speckle=distribution.is_speckle)
             is_body = blocks.is_valid.copy()
             is_body[is_usable] &= darkest_quarter(values) > threshold
             spread = log_spread(blocks)
             highest = None if distribution.is_speckle else spread
             measured = blocks.mean, np.exp(2 * spread, dtype=float), equal_neighbours(blocks)
-            whole = _weighed(network, blocks, highest)
-            if np.array_equal(is_body, blocks.is_valid):
-                return [*whole, *measured]
-            # Air can be far quieter than the body, or masked away. So the body is read again without it.
-            body = _weighed(network, blocks._replace(is_valid=is_body), highest)
-            return [*_joined(whole, body), *measured]
+            found = _weighed(network, blocks, highest)
+            if not np.array_equal(is_body, blocks.is_valid):
+                # Air can be far quieter than the body, or masked away. So the body is read again without it.
+                found = _joined(found, _weighed(network, blocks._replace(is_valid=is_body), highest))
+            spectra = found.log_spectrum.reshape(-1, SIDE, SIDE)
+            spectra = np.where(is_turned[:, None, None], spectra.mT, spectra).reshape(-1, SIDE**2)
+            return [*found._replace(log_spectrum=spectra), *measured]
 
         layers, rows, columns = lattice.shape
         step = math.ceil(_BLOCKS_AT_ONCE / (rows * columns))
@@ -127,6 +132,15 @@ class Survey:
             parts.append(np.exp(logarithm * share_beyond_error(logarithm.var(), _POWER_ERROR)))
         spectrum = np.multiply.outer(parts[0], parts[1].reshape(SIDE, SIDE))
         return self.lattice.in_image_axes(spectrum / spectrum.mean()) if np.ptp(spectrum) else None
+
+
+def _is_rougher_down(values: Array, is_usable: Mask) -> Mask:
+    """Tell for each layer whether its blocks, as a rule, vary more down their columns than along their rows."""
+    first = values[:, 0].astype(float)
+    down, along = (np.abs(np.diff(first, axis=axis)).sum(axis=(1, 2)) for axis in (1, 2))
+    leanings = np.zeros(is_usable.shape)
+    leanings[is_usable] = (down - along) / np.maximum(down + along, np.finfo(float).tiny)
+    return leanings.sum(axis=(1, 2)) > 0
 
 
 class _Weighed(NamedTuple):
