@@ -181,7 +181,7 @@ def _level_in_body(noise: Noise, volumes: Volumes, units: str | None) -> BodyLev
     if np.ndim(noise.sigma) or noise.distribution.follows_signal:
         count, *shape = volumes.values.shape
         sides = tuple(min(length, 3) for length in shape)
-        patches = Patches.at_random((count,), tuple(shape), sides, _BODY_PATCHES)
+        patches = Patches.scattered((count,), tuple(shape), sides, _BODY_PATCHES)
         patches = patches.only(np.asarray(patches.of(volumes.usable).all(axis=1)))
         means = patches.of(volumes.values).mean(axis=1, dtype=float)
         in_body = noise.spread_at(means, patches.centres)[means > body_threshold(means)]

@@ -18,7 +18,8 @@ from lrframe.noise import Noise, cosine_matrix, neighbour_correlation
 GOOD, TOO_LITTLE, TOO_MUCH = "good", "too little removed", "anatomy in the residual"
 
 _PATCH = {1: (32,), 2: (8, 8), 3: (4, 4, 2)}
-_MOST_PATCHES, _FEWEST_PATCHES = 4000, 200
+_MOST_PATCHES, _FEWEST_PATCHES, _VOXELS_PER_PATCH = 4000, 200, 8
+_PROBES, _LEAST_CHANGED = 1000, 0.1
 _FLAT_SHARE, _DETAILED_SHARE, _COARSE_SHARE = 1 / 7, 1 / 3, 1 / 4
 _LEAST_ROOM, _MOST_COARSE = 0.6, 1.25
 _ALL_GONE, _NONE_GONE, _UNTOUCHED = 0.35, 0.8, 0.9
@@ -27,6 +28,8 @@ _WIDEST_PILE = 1.6
 _MOST_CLIPPED = 0.3
 # No noise but speckle's has a dark tail. Veins and bubbles as fine as noise do.
 _DARKEST_SKEW = -0.4
+# Once they are surely what was measured, the level says nothing of the noise, and only a small share of it is safe.
+_SURELY_SPECKS, _SAFE_AMONG_SPECKS = -0.55, 0.2
 # A patch holds few grains of speckle, so the flattest have only this share of the level.
 _SPECKLE_ROOM = 0.65
 _CLEARLY_OFF, _A_LITTLE_LOW = 2.0, 0.75
@@ -85,8 +88,12 @@ def assess(result: Result, *, by_volume: bool = True) -> Verdict:
 
 def _judged(result: Result) -> Verdict:
     image = result.source
-    count = int(np.clip(image.data.size / 32, _FEWEST_PATCHES, _MOST_PATCHES))
-    everywhere = Patches.at_random(image.series_shape, image.spatial_shape, _patch_shape(result), count)
+    scattered = functools.partial(Patches.scattered, image.series_shape, image.spatial_shape)
+    # Padding and masks must not leave the body with fewer patches.
+    probes = scattered((1,) * len(image.spatial_shape), _PROBES)
+    changed = max(np.mean(np.not_equal(*_before_and_after(result, probes))), _LEAST_CHANGED)
+    count = np.clip(image.data.size / _VOXELS_PER_PATCH, _FEWEST_PATCHES, _MOST_PATCHES / changed)
+    everywhere = scattered(_patch_shape(result), int(count))
     if (body := _Body.of(result, everywhere)) is None:
         return Verdict(TOO_LITTLE, "The image is unchanged: no noise could be measured in it.", 0.0, 0.0, math.nan)
     return _as_a_whole(result, body)
@@ -101,7 +108,7 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
     patches, clean, levels, evidence, skew = body
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
-    by_specks = (_DARKEST_SKEW / min(skew, _DARKEST_SKEW)) ** 3
+    by_specks = _SAFE_AMONG_SPECKS ** float(np.interp(skew, [_SURELY_SPECKS, _DARKEST_SKEW], [1, 0]))
     safe_factor = min(max(room, (room / _LEAST_ROOM) ** 3), (_MOST_COARSE / max(coarse, 1e-9)) ** 2, by_specks)
     figures = evidence.removed, coarse, body.snr, left, safe_factor
 
@@ -132,7 +139,7 @@ def _each_volume(result: Result) -> list["_Body | None"]:
     image = result.source
     if "c" in image.axes or math.prod(image.series_shape) == 1:
         return []
-    places = Patches.at_random((), image.spatial_shape, _patch_shape(result), _VOLUME_PATCHES)
+    places = Patches.scattered((), image.spatial_shape, _patch_shape(result), _VOLUME_PATCHES)
     found = []
     for index in np.ndindex(image.series_shape):
         corners = np.vstack([np.repeat(np.c_[list(index)], _VOLUME_PATCHES, axis=1), places.corners])
@@ -181,13 +188,14 @@ class _Body(NamedTuple):
 
     @classmethod
     def of(cls, result: Result, patches: Patches) -> "_Body | None":
+        overlap = max(patches.corners.shape[1] * math.prod(patches.shape) / result.data.size, 1)
         patches, before, clean = _denoised_body(result, patches)
         after, levels = _as_measured(result.noise, result.source, clean, patches)
         if not (live := levels > 0).any() or before.shape[1] < 4:
             return None
         basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
         coefficients = (np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
-        skew = _sure_skew((before - after)[live] / levels[live, None]) if result.noise.is_pointwise else 0.0
+        skew = _sure_skew((before - after)[live] / levels[live, None], overlap) if result.noise.is_pointwise else 0.0
         return cls(
             patches.only(live),
             clean[live],
@@ -197,11 +205,15 @@ class _Body(NamedTuple):
         )
 
 
-def _sure_skew(residuals: Array) -> float:
-    """A residual far under the level does no harm whatever its shape, so it counts for less."""
+def _sure_skew(residuals: Array, overlap: float) -> float:
+    """A residual far under the level does no harm whatever its shape, so it counts for less.
+
+    A voxel is in `overlap` patches.
+    """
     deviations = np.clip(residuals - residuals.mean(axis=1, keepdims=True), -5, 5)
     squares = np.square(deviations)
-    return float(np.mean(squares * deviations) / max(squares.mean(), 0.5**2) ** 1.5 + 3 * math.sqrt(6 / squares.size))
+    chance = math.sqrt(6 * overlap / squares.size)
+    return float(np.mean(squares * deviations) / max(squares.mean(), 0.5**2) ** 1.5 + 3 * chance)
 
 
 class _Evidence:
@@ -237,9 +249,7 @@ def _advice(result: Result, factor: float) -> str:
 
 def _denoised_body(result: Result, patches: Patches) -> tuple[Patches, Array, Array]:
     """Return the patches that lie in the body and were denoised, with the input and the output at full strength."""
-    image = result.source
-    before, after = (patches.of(image.space_last(data)) for data in (image.data, result.data))
-    before, after = (np.abs(values) if values.dtype.kind == "c" else values.astype(float) for values in (before, after))
+    before, after = _before_and_after(result, patches)
     kept = np.isfinite(before).all(axis=1) & (np.mean(before != after, axis=1) > 0.9)
     # Saturated and clipped voxels have lost their noise, and say nothing of the rest.
     for extreme in (before.min(axis=1), before.max(axis=1)):
@@ -249,6 +259,11 @@ def _denoised_body(result: Result, patches: Patches) -> tuple[Patches, Array, Ar
     means = np.where(kept[:, None], after, 0).mean(axis=1)
     kept &= means > body_threshold(means[kept])
     return patches.only(kept), before[kept], after[kept]
+
+
+def _before_and_after(result: Result, patches: Patches) -> list[Array]:
+    both = (patches.of(result.source.space_last(data)) for data in (result.source.data, result.data))
+    return [np.abs(values) if values.dtype.kind == "c" else values.astype(float) for values in both]
 
 
 def _patch_shape(result: Result) -> Shape:

@@ -19,9 +19,13 @@ class Patches:
     """(series axes and then spatial axes, patches)."""
 
     @classmethod
-    def at_random(cls, series_shape: Shape, spatial_shape: Shape, shape: Shape, count: int) -> Self:
-        rooms = [*series_shape, *(np.subtract(spatial_shape, shape) + 1)]
-        return cls(shape, np.random.default_rng(0).integers(rooms, size=(count, len(rooms))).T)
+    def scattered(cls, series_shape: Shape, spatial_shape: Shape, shape: Shape, count: int) -> Self:
+        """Steps of irrational length (a Kronecker sequence) leave fewer gaps and clumps than random places do."""
+        rooms, root = np.c_[[*series_shape, *(np.subtract(spatial_shape, shape) + 1)]], 2.0
+        for _ in range(30):
+            root = (1 + root) ** (1 / (len(rooms) + 1))
+        steps = root ** -np.arange(1.0, len(rooms) + 1)
+        return cls(shape, (np.outer(steps, np.arange(1, count + 1)) % 1 * rooms).astype(int))
 
     @property
     def centres(self) -> tuple[Array, ...]:

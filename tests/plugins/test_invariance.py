@@ -13,13 +13,10 @@ LESS_STEADY = {
     *("limb PET", "radiograph", "skin OCT", "echocardiogram"),
 }
 
-UNSTEADY = pytest.mark.xfail(strict=True, reason="padding more than doubles what is removed after backing off")
-CASES = [pytest.param(name, 3, marks=[UNSTEADY] * (name == "phantom EPI")) for name in SCANS]
 
-
-@pytest.mark.parametrize(("name", "count"), [*CASES, ("phantom EPI", 2)])
-def test_harmless_changes_hardly_move_what_is_removed(name, count):
+@pytest.mark.parametrize("name", SCANS)
+def test_harmless_changes_hardly_move_what_is_removed(name):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
-    found = shifts(real_scan(name), rng.choice(CHANGES, count, replace=False), rng)
+    found = shifts(real_scan(name), rng.choice(CHANGES, 3, replace=False), rng)
     least, most = (-0.5, 1.0) if name in LESS_STEADY else (-0.1, 0.1)
     assert found and not {change: shift for change, shift in found.items() if not least < shift < most}
