@@ -20,7 +20,7 @@ MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
 
 # Each test fades in over a range, so that a small change to the input makes a small change to the result.
 # The whole contrast, in standard deviations: a feature of 8 nearly always measures more, and noise nearly never.
-_PLAIN = (5.0, 5.5)
+_PLAIN = (4.8, 5.5)
 # The part that was lost, in standard deviations and as a share. Below these, mostly noise would be put back.
 _LOST, _LOST_SHARE = (2.0, 2.5), (0.2, 0.3)
 # In samples of a response: a feature's own peak.
