@@ -195,7 +195,9 @@ class _Body(NamedTuple):
             return None
         basis = _cosines(patches.shape) / math.sqrt(_share_beside_mean(result.noise, patches.shape))
         coefficients = (np.einsum("pv,cv->pc", values[live], basis) / levels[live, None] for values in (before, after))
-        skew = _sure_skew((before - after)[live] / levels[live, None], overlap) if result.noise.is_pointwise else 0.0
+        # What was under a magnitude's floor has become zero, and cannot be given its bias again.
+        residuals = np.where(clean == 0, 0, before - after)[live] / levels[live, None]
+        skew = _sure_skew(residuals, overlap) if result.noise.is_pointwise else 0.0
         return cls(
             patches.only(live),
             clean[live],

@@ -12,7 +12,6 @@ _FEWEST_PATCHES = 8
 # Of the patches. A little air can show that there is a floor, but not how many coils made it.
 _LEAST_SHARE, _LEAST_RICIAN_SHARE = 0.08, 0.015
 _FEWEST_COILS, _MOST_COILS = 0.7, 64
-_UNEQUAL_SKEW = 2.0
 
 
 class Floor(NamedTuple):
@@ -40,9 +39,7 @@ def _fitted(patches: Array, share: float, is_expected: bool) -> Floor | None:
     floor = floor / level
     spread, error = floor.std(), math.sqrt(6 / floor.size)
     skew, found = np.mean((floor - 1) ** 3) / spread**3, np.mean(floor**2) ** 2 / np.var(floor**2)
-    # Coils that are correlated or unequal count as fewer, and skew the floor more than that many equal ones would.
-    least, most = spread * (1 + 0.21 / found) * np.array([1, np.interp(found, [1.5, 3], [1, _UNEQUAL_SKEW])])
-    is_chi = abs(skew - np.clip(skew, least, most)) < 0.12 * spread + 3 * error
+    is_chi = abs(skew - spread * (1 + 0.21 / found)) < 0.12 * spread + 3 * error
     if found < _FEWEST_COILS or skew < 4 * error or not (is_chi or is_expected):
         return None
     coils = min(round(found), _MOST_COILS)

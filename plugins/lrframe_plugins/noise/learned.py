@@ -235,8 +235,11 @@ class _Scan:
         """Large patches tell the floor from faint signal better, where the air has room for them."""
         if (floor := find_floor(self._patches)) is None:
             return None
-        large = sample_patches(self._observation.volumes, self._observation.usable, _PATCHES // 2, voxels=512)
-        return find_floor(large) or (floor if floor.coils == 1 else None)
+        sample = functools.partial(sample_patches, self._observation.volumes, self._observation.usable)
+        # The floor of several coils is high. Whether it is removed must not hang on the luck of a small sample.
+        if floor.coils > 1 and find_floor(sample(4 * _PATCHES)) is None:
+            return None
+        return find_floor(sample(_PATCHES // 2, voxels=512)) or (floor if floor.coils == 1 else None)
 
     @property
     def _is_ct(self) -> bool:

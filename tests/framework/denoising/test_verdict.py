@@ -85,3 +85,9 @@ def test_the_bubbles_of_a_gel_phantom_are_noticed_in_the_residual():
     # The bubbles' own grain is five times the noise.
     assert lrframe.assess(lrframe.denoise(image, sigma=5 * (first - second)[inside].std() / 2**0.5)).name == TOO_MUCH
     assert (lrframe.denoise(image).data - second)[inside].std() < 1.1 * (first - second)[inside].std()
+
+
+def test_the_floor_of_many_coils_is_not_taken_for_dark_specks():
+    first = lrframe.load(data_file("repeats/epi_3t_sms1.nii.gz")).data[..., 0]
+    result = lrframe.denoise(first, noise="noncentral-chi", coils=15)
+    assert "backed_off" not in result.pipeline.record["noise"]
