@@ -91,7 +91,7 @@ def _judged(result: Result) -> Verdict:
     scattered = functools.partial(Patches.scattered, image.series_shape, image.spatial_shape)
     # Padding and masks must not leave the body with fewer patches.
     probes = scattered((1,) * len(image.spatial_shape), _PROBES)
-    changed = max(np.mean(np.not_equal(*_before_and_after(result, probes))), _LEAST_CHANGED)
+    changed = max(float(np.mean(np.not_equal(*_before_and_after(result, probes)))), _LEAST_CHANGED)
     count = np.clip(image.data.size / _VOXELS_PER_PATCH, _FEWEST_PATCHES, _MOST_PATCHES / changed)
     everywhere = scattered(_patch_shape(result), int(count))
     if (body := _Body.of(result, everywhere)) is None:

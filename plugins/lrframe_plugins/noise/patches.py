@@ -16,8 +16,8 @@ def sample_patches(volumes: Array, usable: Mask, count: int, voxels: int = 64) -
     """Return up to `count` patches that are wholly usable and not constant. They shrink until enough fit."""
     best, axes = np.zeros((0, 2), np.float32), tuple(range(1, volumes.ndim))
     # Padding changes neither where they fall nor how many fit.
-    box = (..., *box_around(usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0))))
-    volumes, usable = volumes[box], usable[box]
+    box = box_around(usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0)))
+    volumes, usable = volumes[:, *box], usable[:, *box]
     for shape in _shapes(volumes.shape[1:], voxels):
         values, inside = (sliding_window_view(one, (1, *shape)).squeeze(volumes.ndim) for one in (volumes, usable))
         corners = values.shape[: volumes.ndim]
@@ -39,7 +39,7 @@ def box_around(usable: Mask) -> tuple[slice, ...]:
     """Return the smallest box that holds one volume's usable voxels, or the whole if it has none."""
     # Reducing the slowest axis first reads the memory in order.
     slowest, axes = int(np.argmax(usable.strides)), set(range(usable.ndim))
-    plan = usable.any(axis=slowest, keepdims=True)
+    plan = np.asarray(usable.any(axis=slowest, keepdims=True))
     lines = ((usable if axis == slowest else plan).any(axis=tuple(axes - {axis})) for axis in sorted(axes))
     return tuple(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in map(np.asarray, lines))
 

@@ -79,8 +79,8 @@ class Survey:
                 # Air can be far quieter than the body, or masked away. So the body is read again without it.
                 found = _joined(found, _weighed(network, blocks._replace(is_valid=is_body), highest))
             spectra = found.log_spectrum.reshape(-1, SIDE, SIDE)
-            spectra = np.where(is_turned[:, None, None], spectra.mT, spectra).reshape(-1, SIDE**2)
-            return [*found._replace(log_spectrum=spectra), *measured]
+            spectra = np.where(is_turned[:, None, None], spectra.mT, spectra)
+            return [*found._replace(log_spectrum=spectra.reshape(-1, SIDE**2)), *measured]
 
         layers, rows, columns = lattice.shape
         step = math.ceil(_BLOCKS_AT_ONCE / (rows * columns))
