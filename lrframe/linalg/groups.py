@@ -7,12 +7,13 @@ import numpy as np
 from lrframe._core.arrays import Floats, Indices, LaneArray
 from lrframe.linalg.blocks import remove_mean_row
 from lrframe.linalg.runs import add_runs, read_runs, runs_of, set_starts
-from lrframe.linalg.simd.compiler import inline, subroutine
+from lrframe.linalg.simd.compiler import inline, kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES
-from lrframe.linalg.simd.memory import lanes_view
+from lrframe.linalg.simd.memory import lanes_view, load_first, store
 
 # Patches that follow each other in a group overlap, and adding one would wait for the other.
 _APART = 8
+_SAMPLED_PATCHES, _SAMPLED_RUNS = 8, 4
 
 
 class GroupsInPlace(NamedTuple):
@@ -65,6 +66,37 @@ class GroupsInPlace(NamedTuple):
     @property
     def ranks(self) -> Floats:
         return self.per_group[1, : len(self.corners)]
+
+
+def by_spread(groups: GroupsInPlace) -> Indices:
+    """Order groups by how much a few of their patches differ, beside their noise. That roughly orders their ranks."""
+    if groups.depth > LANES:
+        # The windows of a long series gain more from following their neighbours, whose values are in the cache.
+        return np.arange(len(groups.corners))
+    spreads = np.empty(len(groups.corners), np.float32)
+    _measure_spreads(groups, spreads)
+    return np.argsort(spreads, kind="stable")
+
+
+@kernel
+def _measure_spreads(groups: GroupsInPlace, spreads: Floats) -> None:
+    source, corners, depth, runs = groups.source, groups.corners, groups.depth, groups.runs
+    room = np.empty(LANES, np.float32)
+    patches, parts = min(_SAMPLED_PATCHES, corners.shape[1]), min(_SAMPLED_RUNS, len(runs))
+    members, sampled = np.arange(patches) * corners.shape[1] // patches, np.arange(parts) * len(runs) // parts
+    for group in range(len(corners)):
+        spread = 0.0
+        for run in sampled:
+            offset, length = runs[run, 0], runs[run, 1]
+            reference = load_first(source, corners[group, 0] * depth + offset, length, LANES)
+            total = 0.0
+            for member in members:
+                gap = load_first(source, corners[group, member] * depth + offset, length, LANES) - reference
+                total += gap
+                spread += gap * gap
+            spread -= total * total * (1.0 / patches)
+        store(room, 0, spread)
+        spreads[group] = room.sum() / groups.per_group[0, group]
 
 
 def group_weights(ranks: Any, rank_weight: float) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from lrframe._core.arrays import Floats, LaneArray
 from lrframe.linalg.blocks import block_view, empty_blocks, oriented
 from lrframe.linalg.decomposition import WORK_ROWS, apply_gains, starting_vectors
-from lrframe.linalg.groups import GroupsInPlace, add_groups, read_groups
+from lrframe.linalg.groups import GroupsInPlace, add_groups, by_spread, read_groups
 from lrframe.linalg.products import LOWER, WHOLE, dot, multiply, multiply_symmetric, remove_components, trace
 from lrframe.linalg.simd.compiler import kernel, subroutine
 from lrframe.linalg.simd.lanes import LANES, any_lane, where
@@ -47,7 +47,12 @@ def truncate(groups: GroupsInPlace, truncation: Truncation, *, centre: bool = Tr
     rows, columns = groups.sides
     order = min(rows, columns)
     blocks, squares = empty_blocks(2, rows + 1, columns), empty_blocks(3, max(order, TRUNCATION_ROWS), order)
-    _truncate(groups, tuple(map(float, truncation)), centre, starting_vectors(order, rows), blocks, squares)
+    # A block takes as long as its highest rank does, so groups of like rank go together.
+    turns, per_group = by_spread(groups), groups.per_group.copy()
+    groups.per_group[0].take(turns, out=per_group[0, : len(turns)])
+    in_turn = groups._replace(corners=groups.corners.take(turns, axis=0), per_group=per_group)
+    _truncate(in_turn, tuple(map(float, truncation)), centre, starting_vectors(order, rows), blocks, squares)
+    groups.ranks[turns] = in_turn.ranks
 
 
 @kernel
