@@ -1,5 +1,6 @@
 """Batched small-matrix kernels, and the parts to write more. Public, so that any plugin can be as fast as ours."""
 
+from lrframe.linalg.damping import Damping, damp
 from lrframe.linalg.groups import GroupsInPlace
 from lrframe.linalg.lanczos import Truncation, truncate
 from lrframe.linalg.modes import multiply_modes, unfold
@@ -23,12 +24,14 @@ from lrframe.linalg.spectral import leading_vectors, shrink, singular_squares
 
 __all__ = [
     "LANES",
+    "Damping",
     "GroupsInPlace",
     "Truncation",
     "aligned_empty",
     "any_lane",
     "append_lanes",
     "count_lanes",
+    "damp",
     "inline",
     "kernel",
     "lanes_view",

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from lrframe.linalg import Truncation
+from lrframe.linalg import Damping, GroupsInPlace, Truncation, damp
 from lrframe.plugin import Array, SpectralSolver, Spectrum, parameter
 from lrframe_plugins.solvers.common import strength
 from lrframe_plugins.solvers.leading import LeadingSolver
@@ -80,6 +80,14 @@ class DampedSvd(SpectralSolver):
 
     def rank_of(self, gains: Array) -> Array:
         return (gains == 1).sum(axis=1)
+
+    @property
+    def can_solve_in_place(self) -> bool:
+        return self._keeps_in_step("gain", "solve_in_place") and super().can_solve_in_place
+
+    def solve_in_place(self, groups: GroupsInPlace) -> None:
+        noise = Spectrum(np.empty((0, 0), np.float32), *groups.sides, self.centre)
+        damp(groups, Damping(self.strength * noise.noise_edge, self.allowance, _MOST_LEFT), centre=self.centre)
 
 
 class Pca(SpectralSolver):

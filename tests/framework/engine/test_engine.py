@@ -12,7 +12,7 @@ from lrframe.engine import Grid
 from lrframe.engine.filters import blurred_window
 from lrframe.plugin import Estimate, Similarity, Solver
 from lrframe_plugins.similarity import Euclidean, Knn
-from lrframe_plugins.solvers import OptimalShrinkage, Svd, Wiener, Wnnm
+from lrframe_plugins.solvers import DampedSvd, OptimalShrinkage, Svd, Wiener, Wnnm
 from tests.support import SIGMA, blocks, one_stage, rms
 
 
@@ -176,7 +176,11 @@ def test_flatten_follows_its_formula_and_spares_edges(shape):
     assert rms((flattened - clean)[~is_flat]) <= rms((plain - clean)[~is_flat])
 
 
-@pytest.mark.parametrize("solver", [Svd(patience=4), OptimalShrinkage(patience=4), Wiener()], ids=lambda one: one.name)
+@pytest.mark.parametrize(
+    "solver",
+    [Svd(patience=4), OptimalShrinkage(patience=4), Wiener(), DampedSvd(), DampedSvd(centre=True)],
+    ids=lambda one: one.name,
+)
 @pytest.mark.parametrize(
     ("shape", "settings"),
     [
