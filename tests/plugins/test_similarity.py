@@ -57,6 +57,15 @@ def test_the_nearest_are_chosen(search, kind, power, weights):
         assert_nearest(chosen, (np.abs(gaps) ** power * (weights(search, reference) if weights else 1)).sum(axis=1))
 
 
+@pytest.mark.parametrize("thinning", [2, 4])
+def test_thinning_compares_a_lattice_of_the_voxels(search, thinning):
+    z, y, x = np.indices((1, *search.patch_shape)[-3:]).reshape(3, -1)
+    is_compared = (z + y + x) % 2 == 0 if thinning == 2 else ((z - y) % 2 == 0) & ((y - x) % 2 == 0)
+    for chosen, gaps, _ in each_group(Knn(group_size=21, thinning=thinning), search):
+        assert chosen.sum() == 21
+        assert_nearest(chosen, (gaps[:, is_compared] ** 2).sum(axis=1))
+
+
 def test_ties_still_fill_the_group(search):
     coarse = dataclasses.replace(search, guide=np.round(search.guide / 6))
     for chosen, gaps, _ in each_group(Knn(group_size=21), coarse):

@@ -1,15 +1,35 @@
 """Measures that compare the patches' values."""
 
-from typing import TYPE_CHECKING
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from lrframe.plugin import DeviceArray, Floats, Indices, Search, Similarity, parameter
+from lrframe.plugin import DeviceArray, Floats, Indices, Search, Shape, Similarity, parameter
 from lrframe_plugins.similarity.distances import Metric, PatchDistance
 from lrframe_plugins.similarity.selection import group_size, nearest, nearest_by_squares
 
 if TYPE_CHECKING:
     from lrframe.cuda import Gpu
+
+
+@dataclass(frozen=True)
+class _ThinnedSearch(Search):
+    """A search whose patches have only a lattice of their voxels."""
+
+    thinning: int = 1
+
+    @property
+    def patch_offsets(self) -> Indices:
+        return super().patch_offsets[_lattice(self.patch_shape, self.thinning)]
+
+
+@functools.cache
+def _lattice(patch: Shape, thinning: int) -> Indices:
+    """Return one in `thinning` of a patch's voxels, spread evenly and alike along every axis."""
+    odd_coordinates = (np.indices(patch) % 2).sum(axis=0)
+    return np.flatnonzero(odd_coordinates % {1: 1, 2: 2, 4: 3}[thinning] == 0)
 
 
 class Knn(Similarity):
@@ -23,14 +43,22 @@ class Knn(Similarity):
     )
 
     group_size: int = group_size()
+    thinning: Literal[1, 2, 4] = parameter(
+        1, "Compare only one voxel in so many. It is faster, and loses little on a blurred image or a pilot."
+    )
 
     def match(self, search: Search) -> Indices:
-        return nearest_by_squares(search, self.group_size)
+        return nearest_by_squares(self._thinned(search), self.group_size)
 
     def match_on_card(self, gpu: "Gpu", search: Search) -> DeviceArray:
         from lrframe_plugins.similarity.gpu import nearest_on_gpu
 
-        return nearest_on_gpu(gpu, search, self.group_size)
+        return nearest_on_gpu(gpu, self._thinned(search), self.group_size)
+
+    def _thinned(self, search: Search) -> Search:
+        return _ThinnedSearch(
+            search.guide, search.references, search.patch_shape, search.radius, thinning=self.thinning
+        )
 
 
 class Euclidean(Similarity):
