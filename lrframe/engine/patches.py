@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from lrframe._core.arrays import Floats, Indices, Shape
-from lrframe.linalg import aligned_empty, kernel, load_first, runs_of, store_first
+from lrframe.linalg import LANES, aligned_empty, kernel, lanes_view, load, load_first, runs_of, store_first
+from lrframe.linalg.simd.memory import read_square
 from lrframe.plugin import box_offsets
 
 _RUN = 8
@@ -21,6 +22,32 @@ def gather(window: Floats, corners: Indices, patch: Shape, scales: Floats) -> Fl
 def scatter(patches: Floats, corners: Indices, taper: Floats, weights: Floats, sums: Floats) -> None:
     """Add each patch to `sums`, times the taper and its group's weight."""
     _scatter(patches.ravel(), corners, *_runs(taper.shape, sums.shape), taper.ravel(), weights, sums.ravel())
+
+
+def contiguous_copy(window: Floats) -> Floats:
+    """Copy a 2-D or 3-D window whose last axis is the volumes. NumPy is slow at it if they lie far apart in memory."""
+    if window.shape[-1] == 1 or window.strides[-2] != window.itemsize:
+        return window.copy()
+    copy, view = np.empty(window.shape, np.float32), window if window.ndim == 4 else window[None]
+    _interleave(view[0, 0, :, 0], view.shape, tuple(step // view.itemsize for step in view.strides), copy.ravel())
+    return copy
+
+
+@kernel
+def _interleave(first_row: Floats, shape: Shape, strides: Shape, out: Floats) -> None:
+    """Copy the array with this shape and these strides that begins at `first_row`, in squares of `LANES`."""
+    depth, height, width, volumes = shape
+    starts, room = np.empty(LANES, np.intp), np.empty((LANES, LANES), np.float32)
+    for first in range(0, volumes, LANES):
+        for lane in range(LANES):
+            starts[lane] = min(first + lane, volumes - 1) * strides[3]
+        for row in range(depth * height):
+            offset = row // height * strides[0] + row % height * strides[1]
+            for x in range(0, width, LANES):
+                read_square(first_row, starts, offset + x, width - x, lanes_view(room, 0, LANES))
+                for j in range(min(LANES, width - x)):
+                    place = (row * width + x + j) * volumes + first
+                    store_first(out, place, volumes - first, load(room, j * LANES))
 
 
 @kernel

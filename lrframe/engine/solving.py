@@ -25,14 +25,19 @@ Batch: TypeAlias = tuple[Indices | slice, Indices]
 
 
 class OnCopies:
-    """Hands the solver copies of the patches. `taper` and the tiles have a voxel's series along their rows."""
+    """Hands the solver copies of the patches, and adds up the first `blended` of each group.
+
+    `taper` and the tiles have a voxel's series along their rows.
+    """
 
     batch_values = 2**18
     tile_copies = 0
     """How many more copies of a tile it makes."""
 
-    def __init__(self, stage: Stage, taper: Floats, patch: Shape, series: Shape, workers: Workers) -> None:
-        self._stage, self._taper, self._workers = stage, taper, workers
+    def __init__(
+        self, stage: Stage, taper: Floats, patch: Shape, series: Shape, blended: int, workers: Workers
+    ) -> None:
+        self._stage, self._taper, self._blended, self._workers = stage, taper, blended, workers
         self._shape, self._channels = (*patch, *series), math.prod(series)
 
     def working_values(self, values_per_group: int, groups: int) -> int:
@@ -47,8 +52,7 @@ class OnCopies:
             starts, scales = members * self._channels, np.reciprocal(levels[batch])
             pilots = None if pilot is None else self._gather(pilot, starts, scales)
             patches, ranks[batch] = checked_estimate(stage.solver, Groups(self._gather(source, starts, scales), pilots))
-            if stage.blend == "reference":
-                patches, starts = patches[:, :1].copy(), starts[:, :1].copy()
+            patches, starts = (np.ascontiguousarray(whole[:, : self._blended]) for whole in (patches, starts))
             scatter(patches, starts, self._taper, group_weights(ranks[batch], stage.rank_weight) * levels[batch], sums)
         return sums
 
@@ -72,8 +76,10 @@ class InPlace(OnCopies):
     # A batch takes no memory here. It only has to end soon after an interrupt.
     batch_values = 2**25
 
-    def __init__(self, stage: Stage, taper: Floats, patch: Shape, series: Shape, workers: Workers) -> None:
-        super().__init__(stage, taper, patch, series, workers)
+    def __init__(
+        self, stage: Stage, taper: Floats, patch: Shape, series: Shape, blended: int, workers: Workers
+    ) -> None:
+        super().__init__(stage, taper, patch, series, blended, workers)
         self._stacking = Stacking(taper, self._channels)
         self.tile_copies = (2 + stage.solver.needs_pilot) * (self._stacking.planes - 1)
 
@@ -85,7 +91,7 @@ class InPlace(OnCopies):
         for batch, members in self._batches(corners, sizes):
             per_group = np.ones((2, len(members) + LANES), np.float32)
             np.square(inputs.levels[batch], out=per_group[0, : len(members)])
-            blended = 1 if stage.blend == "reference" else members.shape[1]
+            blended = min(self._blended, members.shape[1])
             groups = GroupsInPlace(source, pilot, sums, members, *layout, blended, float(stage.rank_weight), per_group)
             with stage.solver.blamed():
                 stage.solver.solve_in_place(groups)
