@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from lrframe._core.arrays import Shape
@@ -32,3 +33,14 @@ def layers_of(shape: Shape, axis: int = 0) -> list[Window]:
     whole = [slice(0, length) for length in shape]
     thickness = _VALUES * shape[axis] // max(math.prod(shape), 1)
     return [(*whole[:axis], span, *whole[axis + 1 :]) for span in spans(shape[axis], thickness)]
+
+
+def widened(window: Window, margins: Iterable[int], shape: Shape) -> Window:
+    """Return a box with a margin along each axis, as far as an array of this shape allows."""
+    along_axes = zip(window, margins, shape, strict=True)
+    return tuple(slice(max(span.start - more, 0), min(span.stop + more, length)) for span, more, length in along_axes)
+
+
+def within(window: Window, outer: Window) -> Window:
+    """Return where a box lies in a larger one."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer, strict=True))

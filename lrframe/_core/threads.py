@@ -4,7 +4,7 @@ import functools
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
@@ -44,7 +44,8 @@ class Workers:
 
     def map(self, function: Callable[[Task], Outcome], tasks: Iterable[Task], *, ahead: int = 0) -> Iterator[Outcome]:
         """Yield results in order, with only a few, or `ahead`, waiting at any time."""
-        if self.count == 1:
+        if self.count == 1 or (isinstance(tasks, Sized) and len(tasks) == 1):
+            # One task alone is not worth waking a thread for.
             yield from map(function, tasks)
             return
         pending: deque[Future[Outcome]] = deque()
@@ -56,9 +57,8 @@ class Workers:
             yield pending.popleft().result()
 
     def each(self, function: Callable[[Any], object], tasks: Iterable[Any]) -> None:
-        """Call a function on every task. One alone is not worth waking a thread for."""
-        tasks = list(tasks)
-        deque(self.map(function, tasks) if len(tasks) > 1 else map(function, tasks), maxlen=0)
+        """Call a function on every task."""
+        deque(self.map(function, list(tasks)), maxlen=0)
 
     def check_running(self) -> None:
         """End a task early once its run has been given up."""

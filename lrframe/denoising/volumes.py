@@ -78,7 +78,8 @@ class Volumes:
 
     def _drop_what_is_no_data(self, index: int) -> None:
         volume, usable = self.grid.view(self.values[index]), self.grid.view(self.usable[index])
-        drop_background(volume, usable)
+        # The volumes of a series are already shared among the threads.
+        drop_background(volume, usable, self._workers.map if len(self.values) == 1 else map)
         if self._image.modality == "US" and volume.ndim == 2 and usable.any():
             # Imported here because SciPy's filters are slow to load.
             from lrframe.image.overlays import drawn_on

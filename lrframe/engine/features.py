@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Mask
-from lrframe._core.chunks import Window, spans
+from lrframe._core.chunks import Window, spans, widened, within
 from lrframe._core.threads import Workers
 from lrframe.engine import peaks
 from lrframe.engine.filters import gaussian_taps, sampled_filter
@@ -49,15 +49,12 @@ def keep_features(
     def search(core: Window) -> list[Array]:
         if not usable[core].any():
             return []
-        window = tuple(
-            slice(max(span.start - margin, 0), min(span.stop + margin, length))
-            for span, margin, length in zip(core, filters[-1].surround.max(axis=0), usable.shape, strict=True)
-        )
+        window = widened(core, filters[-1].surround.max(axis=0), usable.shape)
         noisy, level = np.empty((2, *usable[window].shape), np.float32)
         with np.errstate(all="ignore"):
             noisy[...], level[...] = read(window[missing:])
         tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level, is_multiplicative)
-        return list(_search(tile, [span.start for span in window], core, filters, _NEIGHBOURHOOD[grid.dimensions]))
+        return list(_search(tile, window, within(core, window), filters, _NEIGHBOURHOOD[grid.dimensions]))
 
     cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions]))
     features = np.concatenate([np.empty(0, peaks.FEATURE), *itertools.chain(*workers.map(search, cores))])
@@ -82,10 +79,9 @@ def _matched_filter(widths: Array) -> MatchedFilter:
 
 
 def _search(
-    tile: Tile, corner: list[int], core: Window, filters: list[MatchedFilter], neighbourhood: int
+    tile: Tile, window: Window, core: Window, filters: list[MatchedFilter], neighbourhood: int
 ) -> Iterator[Array]:
-    """Yield each filter's features in `core`, a part of the volume that lies in the tile at `corner`."""
-    core = tuple(slice(span.start - start, span.stop - start) for span, start in zip(core, corner, strict=True))
+    """Yield each filter's features in `core`, a part of the tile, which is the volume's `window`."""
     residual, first = peaks.residual(tile), tuple(span.start for span in core)
     # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up for speckle's bright
     # tail, or where the stages have removed less of the noise than usual.
@@ -96,7 +92,7 @@ def _search(
         values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()
         if spread := margin * _spread(values, usable):
             features = peaks.find_features(tile, matched, Response(values, usable, first, spread, neighbourhood))
-            features["place"] += corner
+            features["place"] += [span.start for span in window]
             features["filter"] = number
             yield features
 

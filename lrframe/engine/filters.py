@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Indices, Shape
-from lrframe._core.chunks import Window
+from lrframe._core.chunks import Window, widened
 from lrframe.linalg import LANES, inline, kernel, load, load_first, store, store_first
 
 _SINGLE_TAP = np.ones(1, np.float32)
@@ -41,7 +41,7 @@ def blurred_window(read: Callable[[Window], Floats], shape: Shape, window: Windo
     if not radius:
         return read(window).copy()
     wanted = [(part.start - radius, part.stop + radius, length) for part, length in zip(window, shape, strict=True)]
-    values = read(tuple(slice(max(low, 0), min(high, length)) for low, high, length in wanted))
+    values = read(widened(window, [radius] * len(shape), shape))
     for axis, (low, high, length) in enumerate(wanted):
         if low < 0 or high > length:
             values = values.take(_mirrored(values.shape[axis], max(-low, 0), max(high - length, 0)), axis)

@@ -1,6 +1,6 @@
 """Kernels that judge the peaks in a matched filter's response, and put back those that are features.
 
-Every array here has three axes.
+Every array here has three axes, in C order. No filter is wider than `LANES`.
 """
 
 import math
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Indices, Mask, Shape
-from lrframe.linalg import LANES, append_lanes, inline, kernel, load_first, subroutine
+from lrframe.linalg import LANES, append_lanes, count_lanes, inline, kernel, load_first, store_first, subroutine, where
+from lrframe.linalg.simd.lanes import sum_lanes
+from lrframe.linalg.simd.memory import load_flags
 
 Voxel: TypeAlias = tuple[Any, ...]
 """Three indices."""
@@ -164,13 +166,16 @@ def _spread_near(response: Response, cell: Voxel) -> float:
 
 @subroutine
 def _sum_of_sizes(response: Response, cell: Voxel, reach: int) -> tuple[float, int]:
-    values, usable, total, count = response.values, response.usable, 0.0, 0
-    for z in _around(cell[0], reach, usable.shape[0]):
-        for y in _around(cell[1], reach, usable.shape[1]):
-            for x in _around(cell[2], reach, usable.shape[2]):
-                total += abs(values[z, y, x]) * usable[z, y, x]
-                count += usable[z, y, x]
-    return total, count
+    values, usable, (depth, rows, columns) = response.values, response.usable, response.usable.shape
+    total, count, along = load_first(values, 0, 0, LANES), 0, _around(cell[2], reach, columns)
+    for x in range(along.start, along.stop, LANES):
+        for z in _around(cell[0], reach, depth):
+            for y in _around(cell[1], reach, rows):
+                start, length = (z * rows + y) * columns + x, along.stop - x
+                is_usable = load_flags(usable, start, length)
+                total += where(is_usable, abs(load_first(values, start, length, LANES)), 0.0)
+                count += count_lanes(is_usable)
+    return sum_lanes(total), count
 
 
 @kernel
@@ -180,34 +185,36 @@ def put_back(estimate: Floats, usable: Mask, features: Array, bells: tuple[Float
         bell, place = bells[feature.filter], (feature.place[0], feature.place[1], feature.place[2])
         mean, gain = _mean(estimate, usable, bell, place)
         height = feature.share * (feature.mean - mean) / gain
-        (slices, rows, columns), (top, front, left) = _overlap(bell.shape, place, usable.shape)
-        for z in slices:
-            for y in rows:
-                for x in columns:
-                    if usable[z, y, x]:
-                        estimate[z, y, x] += height * bell[z - top, y - front, x - left]
+        for z in _around(place[0], bell.shape[0] // 2, usable.shape[0]):
+            for y in _around(place[1], bell.shape[1] // 2, usable.shape[1]):
+                start, count, weight = _row_under(bell, place, z, y, usable)
+                store_first(estimate, start, count, load_first(estimate, start, count, LANES) + height * weight)
 
 
 @subroutine
 def _mean(values: Floats, usable: Mask, bell: Floats, place: Voxel) -> tuple[float, float]:
-    """Return the mean of the usable values under a bell, and that of the bell itself."""
-    total = squares = weights = 0.0
-    (slices, rows, columns), (top, front, left) = _overlap(bell.shape, place, usable.shape)
-    for z in slices:
-        for y in rows:
-            for x in columns:
-                if usable[z, y, x]:
-                    weight = bell[z - top, y - front, x - left]
-                    total, squares, weights = total + weight * values[z, y, x], squares + weight**2, weights + weight
-    return total / weights, squares / weights
+    """Return the mean of the usable values under a bell, and that of the bell itself. `place` must be usable."""
+    # Differences from the centre keep their precision in float32.
+    centre = values[place]
+    total = squares = weights = load_first(bell, 0, 0, LANES)
+    for z in _around(place[0], bell.shape[0] // 2, usable.shape[0]):
+        for y in _around(place[1], bell.shape[1] // 2, usable.shape[1]):
+            start, count, weight = _row_under(bell, place, z, y, usable)
+            total += where(weight > 0.0, load_first(values, start, count, LANES) - centre, 0.0) * weight
+            squares, weights = squares + weight * weight, weights + weight
+    whole = sum_lanes(weights)
+    return centre + np.float64(sum_lanes(total) / whole), sum_lanes(squares) / whole
 
 
 @inline
-def _overlap(bell: Shape, centre: Voxel, shape: Shape) -> tuple[tuple[range, range, range], Voxel]:
-    """Return the voxels under a bell, and its corner."""
-    (z, y, x), deep, high, wide = centre, bell[0] // 2, bell[1] // 2, bell[2] // 2
-    voxels = _around(z, deep, shape[0]), _around(y, high, shape[1]), _around(x, wide, shape[2])
-    return voxels, (z - deep, y - high, x - wide)
+def _row_under(bell: Floats, centre: Voxel, z: int, y: int, usable: Mask) -> tuple[int, int, Any]:
+    """Return where a row under a bell starts in the volume, its length, and the bell's weights for its usable voxels."""
+    (depth, height, width), (_, rows, columns) = bell.shape, usable.shape
+    top, front, left = centre[0] - depth // 2, centre[1] - height // 2, centre[2] - width // 2
+    x = max(left, 0)
+    start, count = (z * rows + y) * columns + x, min(left + width, columns) - x
+    weights = load_first(bell, ((z - top) * height + y - front) * width + x - left, count, LANES)
+    return start, count, where(load_flags(usable, start, count), weights, 0.0)
 
 
 @inline

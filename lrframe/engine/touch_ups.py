@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from lrframe._core.arrays import Floats
-from lrframe._core.chunks import Window, spans
+from lrframe._core.chunks import Window, spans, widened, within
 from lrframe._core.threads import Workers
 from lrframe.engine.filters import blur_radius, blurred_window
 from lrframe.engine.planes import Planes
@@ -74,16 +74,11 @@ class Flatten(TouchUp):
         (self._limit, self._widths), self._level = flattening, level
 
     def _change(self, window: Window, volume: int) -> Floats:
-        shape, lost = self._noisy.shape[:-1], []
-
-        def energy(box: Window) -> Floats:
-            change = blurred_window(lambda wider: self._estimate[wider][..., volume], shape, box, self._widths)
-            change -= self._estimate[box][..., volume]
-            inner = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, box, strict=True))
-            lost.append(change[inner])
-            return np.square(change)
-
-        ratio = blurred_window(energy, shape, window, self._widths)
+        shape = self._noisy.shape[:-1]
+        around = widened(window, [self._reach // 2] * len(shape), shape)
+        change = blurred_window(lambda box: self._estimate[box][..., volume], shape, around, self._widths)
+        change -= self._estimate[around][..., volume]
+        ratio = blurred_window(lambda box: np.square(change[within(box, around)]), shape, window, self._widths)
         ratio /= np.square(np.float32(self._limit) * (1 if self._level is None else self._level[window]))
         with np.errstate(over="ignore"):
-            return lost[0] * flat_share(ratio)
+            return change[within(window, around)] * flat_share(ratio)

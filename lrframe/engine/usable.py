@@ -1,5 +1,9 @@
 """Tell data from what is not: NaN, infinities, zero-filled background and padding."""
 
+import itertools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Mask
@@ -14,11 +18,16 @@ _SPECKLED = 0.2
 _UNUSABLE, _USABLE, _SMALL, _LARGE, _VISITING = range(5)
 
 
-def drop_background(volume: Floats, usable: Mask) -> None:
-    """Take out of `usable`, in place, the large regions that are filled with one value. Both are C-ordered."""
-    zeros, least, at_least = _count_fillers(volume.ravel(), usable.ravel())
+def drop_background(volume: Floats, usable: Mask, run: Callable[..., Any] = map) -> None:
+    """Take out of `usable`, in place, the large regions that are filled with one value. Both are C-ordered.
+
+    `run` is like `map`, and may use threads.
+    """
+    counts = run(lambda layer: _count_fillers(volume[layer].ravel(), usable[layer].ravel()), layers_of(volume.shape))
+    zeros, lowest, at_lowest = np.transpose(list(counts))
+    least = float(lowest.min())
     # CT pads the corners of its field of view with a value under air's.
-    for filler, count in [(0.0, zeros), (least, at_least)]:
+    for filler, count in [(0.0, zeros.sum()), (least, at_lowest[lowest == least].sum())]:
         if count >= min(_LEAST_REGION, volume.size):
             _drop_regions(volume, usable, filler)
 
@@ -37,14 +46,16 @@ def _drop_regions(volume: Floats, usable: Mask, filler: float) -> None:
 
 
 def _solid_parts(zeros: Mask) -> Mask:
-    # Imported here because it is slow to load and few images need it.
-    from scipy import ndimage
-
     long_axes = [axis for axis, length in enumerate(zeros.shape) if length > 1]
     planes = [zeros.all(axis=tuple(set(range(zeros.ndim)) - {axis}), keepdims=True) for axis in long_axes]
-    side = round(_SOLID_VOXELS ** (1 / len(long_axes))) | 1
-    ndimage.minimum_filter(zeros, side, output=zeros)
-    ndimage.maximum_filter(zeros, side, output=zeros)
+    radius = round(_SOLID_VOXELS ** (1 / len(long_axes))) // 2
+    # An opening: erode by a box, then dilate by it. Each shift doubles the reach so far.
+    for combine, axis in itertools.product((np.logical_and, np.logical_or), long_axes):
+        along, reach = zeros.swapaxes(0, axis), 0
+        while shift := min(reach + 1, radius - reach):
+            combine(along[:-shift], along[shift:], out=along[:-shift])
+            combine(along[shift:], along[:-shift], out=along[shift:])
+            reach += shift
     for plane in planes:
         zeros |= plane
     return zeros

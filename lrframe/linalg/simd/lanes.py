@@ -136,6 +136,20 @@ def count_lanes(typing_context: Any, mask: LaneMask) -> Any:
 
 
 @intrinsic
+def sum_lanes(typing_context: Any, lanes: Lanes) -> Any:
+    """Add up the lanes, by halves."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        total, index, half = values[0], ir.IntType(32), lanes.width
+        while half := half // 2:
+            partners = ir.VectorType(index, lanes.width)([lane ^ half for lane in range(lanes.width)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
+        return builder.extract_element(total, index(0))
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
 def any_lane(typing_context: Any, mask: LaneMask) -> Any:
     """Tell whether a comparison holds in at least one lane."""
 

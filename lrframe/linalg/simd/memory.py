@@ -13,7 +13,7 @@ from numba.np.arrayobj import populate_array
 from lrframe._core.arrays import Floats
 from lrframe.linalg.simd.lanes import LANES, LaneMask, Lanes, call_llvm, count_set, spread
 
-_INT32 = ir.IntType(32)
+_INT32, _BYTE, _FLOAT = ir.IntType(32), ir.IntType(8), ir.FloatType()
 _CACHE_LINE = 64
 
 
@@ -37,10 +37,10 @@ def _first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.Value
     return builder.icmp_signed("<", _lane_numbers(width), spread(builder, builder.trunc(count, _INT32), width))
 
 
-def _load_masked(builder: ir.IRBuilder, address: ir.Value, mask: ir.Value) -> ir.Value:
-    vector = ir.VectorType(ir.FloatType(), mask.type.count)
-    pointer = builder.bitcast(address, vector.as_pointer())
-    return call_llvm(builder, f"masked.load.v{vector.count}f32.p0", vector, pointer, _INT32(4), mask, vector(None))
+def _load_masked(builder: ir.IRBuilder, address: ir.Value, mask: ir.Value, element: ir.Type = _FLOAT) -> ir.Value:
+    vector, alignment = ir.VectorType(element, mask.type.count), _INT32(4 if element == _FLOAT else 1)
+    pointer, name = builder.bitcast(address, vector.as_pointer()), f"v{vector.count}{element.intrinsic_name}"
+    return call_llvm(builder, f"masked.load.{name}.p0", vector, pointer, alignment, mask, vector(None))
 
 
 def _store_masked(builder: ir.IRBuilder, address: ir.Value, mask: ir.Value, value: ir.Value) -> None:
@@ -110,6 +110,18 @@ def load_first(typing_context: Any, array: types.Array, start: Any, count: Any, 
         return _load_masked(builder, _address(context, builder, array, *values[:2]), mask)
 
     return Lanes(width.literal_value)(array, types.intp, types.intp, width), emit
+
+
+@intrinsic
+def load_flags(typing_context: Any, array: types.Array, start: Any, count: Any) -> Any:
+    """Read up to `count` consecutive booleans, as a mask for `where`. The other lanes are false."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        address = _address(context, builder, array, *values[:2])
+        flags = _load_masked(builder, address, _first_lanes(builder, values[2], LANES), _BYTE)
+        return builder.icmp_unsigned("!=", flags, flags.type(None))
+
+    return LaneMask(LANES)(array, types.intp, types.intp), emit
 
 
 @intrinsic
