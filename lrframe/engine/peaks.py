@@ -208,7 +208,7 @@ def _mean(values: Floats, usable: Mask, bell: Floats, place: Voxel) -> tuple[flo
 
 @inline
 def _row_under(bell: Floats, centre: Voxel, z: int, y: int, usable: Mask) -> tuple[int, int, Any]:
-    """Return where a row under a bell starts in the volume, its length, and the bell's weights for its usable voxels."""
+    """Return where a row under a bell starts in the volume, its length, and the weights of its usable voxels."""
     (depth, height, width), (_, rows, columns) = bell.shape, usable.shape
     top, front, left = centre[0] - depth // 2, centre[1] - height // 2, centre[2] - width // 2
     x = max(left, 0)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -130,7 +131,7 @@ def _slab_thickness(blenders: list[Blender], passes: list[Pass], workers: Worker
             return fixed + _WHOLE_COPIES * noisy.nbytes
         return fixed + plane * (_HELD_COPIES * sum(lags) + _SLAB_COPIES * (thickness + max(lags)))
 
-    usual = max(1, _SLAB_VALUES // noisy[0].size)
+    usual = math.ceil(len(noisy) / math.ceil(noisy.size / _SLAB_VALUES))
     if any(one.needs_whole_image for one in blenders) or need(len(noisy)) <= need(usual):
         usual = len(noisy)
     choices = [usual]
