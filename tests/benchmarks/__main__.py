@@ -7,6 +7,7 @@ from tests.benchmarks import (
     features,
     formats,
     fusion,
+    gpu,
     guides,
     machine,
     plugins,
@@ -39,6 +40,7 @@ MODULES = (
     tables,
     restoration,
     machine,
+    gpu,
     sweep,
 )
 SECTIONS = {name: section for module in MODULES for name, section in module.SECTIONS.items()}

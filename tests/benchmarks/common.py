@@ -37,6 +37,12 @@ def ours(image, **options):
     return timed(lrframe.denoise, image, **options)
 
 
+def quickest(image, runs=5, **options):
+    """Return the denoised values, and the least time of some runs."""
+    result, seconds = min((timed(lrframe.denoise, image, **options) for _ in range(runs)), key=lambda run: run[1])
+    return result.data, seconds
+
+
 @functools.cache
 def _load_kernels():
     lrframe.denoise(phantoms.with_noise(phantoms.head((24, 24, 24)), 10))

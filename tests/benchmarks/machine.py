@@ -11,7 +11,7 @@ import numpy as np
 import lrframe
 from lrframe import phantoms
 from tests.benchmarks import scans
-from tests.benchmarks.common import brainweb, heading, joined, measured, ours, row
+from tests.benchmarks.common import brainweb, heading, joined, measured, quickest, row
 from tests.support import rms
 
 TARGETS = {
@@ -46,12 +46,15 @@ pathlib.Path("figures.txt").write_text(f"{watched()} {share}")
 
 
 def threads():
-    noisy, counts = phantoms.with_noise(brainweb(), 12.75), sorted({1, 2, len(os.sched_getaffinity(0))})
-    heading("BrainWeb", f"seconds on {joined(counts, 'd')} threads", "speed-up")
-    for preset in ("fast", "default"):
-        runs = [[ours(noisy, pipeline=preset, sigma=12.75, workers=count)[1] for count in counts] for _ in range(3)]
-        seconds = np.min(runs, axis=0)
-        row(f"`{preset}`", joined(seconds, ".2f"), f"{seconds[0] / seconds[-1]:.2f}")
+    cores, head = len(os.sched_getaffinity(0)), phantoms.with_noise(brainweb(), 12.75)
+    counts = sorted({min(2**power, cores) for power in range(7)})
+    cases = [(f"BrainWeb, `{name}`", head, {"pipeline": name, "sigma": 12.75}) for name in ("fast", "default", "best")]
+    cases += [("BrainWeb, `default`, nothing given", head, {})]
+    cases += [("half a mammogram, `default`, nothing given", scans.mammogram(2048), {})]
+    heading("run", "seconds on one thread", f"speed-up on {joined(counts[1:], 'd')} threads")
+    for name, image, options in cases:
+        seconds = np.array([quickest(image, 2 + count // 4, workers=count, **options)[1] for count in counts])
+        row(name, f"{seconds[0]:.2f}", joined(seconds[0] / seconds[1:], ".1f"))
 
 
 def serial():

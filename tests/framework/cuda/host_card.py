@@ -10,10 +10,6 @@ import numpy as np
 
 from lrframe.cuda import compiler, memory, primitives
 from lrframe.engine import devices
-from lrframe.engine.cuda import passes
-
-FREE_BYTES = 8e6
-"""Little enough that a stage takes several batches."""
 
 SIGNATURES = set()
 """Each kernel that has been launched, with the types of its arguments."""
@@ -89,4 +85,3 @@ def install(patch):
     for module in (compiler, memory, primitives):
         patch.setattr(module, "cuda", cuda)
     patch.setattr(devices, "_require_gpu", lambda: None)
-    patch.setattr(passes, "free_bytes", lambda: FREE_BYTES)

@@ -1,4 +1,4 @@
-"""The card's kernels, compiled: for the CPU to run them at a useful size, and by NVIDIA's compiler."""
+"""The GPU's kernels on a GPU. Without one, they are compiled for the CPU to run, and by NVIDIA's compiler."""
 
 import dataclasses
 import importlib.util
@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import pytest
+from numba import cuda
 
 import lrframe
 from lrframe.engine import Whitening
@@ -20,6 +21,10 @@ from tests.framework.cuda import host_card
 from tests.framework.cuda.cases import PRESETS, SIGMA, assert_agreement, compare, corner_cut_off, image
 from tests.support import ROOT, one_stage
 from tests.test_docs import examples
+
+HAS_GPU = cuda.is_available()
+FREE_BYTES = 8e6
+"""Little enough that a stage takes several batches."""
 
 PLANE, VOLUME, SMALL = (48, 53), (17, 18, 21), (9, 10, 11)
 IMAGES = {
@@ -36,7 +41,9 @@ IMAGES = {
 @pytest.fixture(scope="module", autouse=True)
 def card():
     with pytest.MonkeyPatch.context() as patch:
-        host_card.install(patch)
+        patch.setattr(passes, "free_bytes", lambda: FREE_BYTES)
+        if not HAS_GPU:
+            host_card.install(patch)
         yield
 
 
@@ -140,6 +147,7 @@ def test_a_faulty_gpu_form_is_named(pipeline, message):
         on_card(pipeline)
 
 
+@pytest.mark.skipif(HAS_GPU, reason="the other tests have compiled them")
 @pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="NVVM comes with the cuda extra")
 def test_nvidia_compiles_every_kernel():
     """The simulator checks no types."""
