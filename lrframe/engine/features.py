@@ -27,7 +27,6 @@ Reader: TypeAlias = Callable[[Window], tuple[Floats, Array]]
 _WIDTHS = (0.1, 0.55, 0.8, 1.2, 1.8, 2.7)
 _TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
 _NEIGHBOURHOOD = {2: 12, 3: 4}
-_SPREAD_SAMPLES = 30_000
 _USUALLY_REMOVED, _SPECKLE_MARGIN = 0.95, 1.18
 # Where a background is read: all round a circle, or at a cube's faces and edges. Those along a row are in the cache,
 # so they come first.
@@ -83,22 +82,17 @@ def _search(
 ) -> Iterator[Array]:
     """Yield each filter's features in `core`, a part of the tile, which is the volume's `window`."""
     residual, first = peaks.residual(tile), tuple(span.start for span in core)
-    # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up for speckle's bright
-    # tail, or where the stages have removed less of the noise than usual.
-    removed = _spread(residual[core], tile.usable[core]) / _USUALLY_REMOVED
-    margin = _SPECKLE_MARGIN if tile.is_multiplicative else 1 / min(removed or 1, 1)
     for number, matched in enumerate(filters):
         samples = tuple(slice(span.start, span.stop, step) for span, step in zip(core, matched.strides, strict=True))
         values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()
-        if spread := margin * _spread(values, usable):
-            features = peaks.find_features(tile, matched, Response(values, usable, first, spread, neighbourhood))
+        # No spectrum is exact at every scale, so each filter's spread is measured.
+        spread = peaks.spread_of(values, usable)
+        if number == 0:
+            # It is scaled up for speckle's bright tail, or where the stages have removed less of the noise than usual.
+            margin = _SPECKLE_MARGIN if tile.is_multiplicative else max(_USUALLY_REMOVED / (spread or 1), 1)
+        if spread:
+            response = Response(values, usable, first, margin * spread, neighbourhood)
+            features = peaks.find_features(tile, matched, response)
             features["place"] += [span.start for span in window]
             features["filter"] = number
             yield features
-
-
-def _spread(values: Floats, usable: Mask) -> float:
-    """Return a standard deviation about zero, from the mean size: the features themselves hardly move that."""
-    rows = np.s_[:, :: np.count_nonzero(usable) // _SPREAD_SAMPLES | 1]
-    total, count = np.sum(np.abs(values[rows]) * usable[rows]), np.count_nonzero(usable[rows])
-    return float(total / max(count, 1) / peaks.MEAN_SIZE_OF_NORMAL)

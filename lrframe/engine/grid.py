@@ -39,7 +39,7 @@ class Grid:
     def dimensions(self) -> int:
         return len(self.axes)
 
-    @property
+    @functools.cached_property
     def blur_shape(self) -> Array:
         """The relative width of a blur along each of the engine's axes: narrower across thick slices."""
         sizes = np.array([self.voxel_size[axis] for axis in self.axes])

@@ -18,7 +18,7 @@ Voxel: TypeAlias = tuple[Any, ...]
 
 FEATURE = np.dtype([("place", np.intp, 3), ("filter", np.intp), ("rank", "f4"), ("share", "f4"), ("mean", "f8")])
 """A place at which one of the filters found a noisy `mean`, and the `share` to put back of what that has lost."""
-MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
+_MEAN_SIZE_OF_NORMAL = math.sqrt(2 / math.pi)
 
 # Each test fades in over a range, so that a small change to the input makes a small change to the result.
 # The whole contrast, in standard deviations: a feature of 8 nearly always measures more, and noise nearly never.
@@ -77,6 +77,13 @@ def residual(tile: Tile) -> Floats:
         removed = (noisy.flat[voxel] - estimate.flat[voxel]) / level.flat[voxel]
         values.flat[voxel] = removed if usable.flat[voxel] & (level.flat[voxel] > 0) else np.float32(0)
     return values
+
+
+@kernel
+def spread_of(values: Floats, usable: Mask) -> float:
+    """Return a standard deviation about zero, from the mean size: the features themselves hardly move that."""
+    total, count = _sum_of_sizes(values, usable, values.shape, max(values.shape))
+    return total / max(count, 1) / _MEAN_SIZE_OF_NORMAL
 
 
 def find_features(tile: Tile, matched: MatchedFilter, response: Response) -> Array:
@@ -159,18 +166,18 @@ def _ramp(value: float, ends: tuple[float, float]) -> float:
 @subroutine
 def _spread_near(response: Response, cell: Voxel) -> float:
     """Return the spread around a cell, leaving out the nearest, where a feature would itself raise it."""
-    total, count = _sum_of_sizes(response, cell, response.neighbourhood)
-    inner_total, inner_count = _sum_of_sizes(response, cell, _OWN_REACH)
-    return (total - inner_total) / max(count - inner_count, 1) / MEAN_SIZE_OF_NORMAL
+    total, count = _sum_of_sizes(response.values, response.usable, cell, response.neighbourhood)
+    inner_total, inner_count = _sum_of_sizes(response.values, response.usable, cell, _OWN_REACH)
+    return (total - inner_total) / max(count - inner_count, 1) / _MEAN_SIZE_OF_NORMAL
 
 
 @subroutine
-def _sum_of_sizes(response: Response, cell: Voxel, reach: int) -> tuple[float, int]:
-    values, usable, (depth, rows, columns) = response.values, response.usable, response.usable.shape
+def _sum_of_sizes(values: Floats, usable: Mask, cell: Voxel, reach: int) -> tuple[float, int]:
+    depth, rows, columns = usable.shape
     total, count, along = load_first(values, 0, 0, LANES), 0, _around(cell[2], reach, columns)
-    for x in range(along.start, along.stop, LANES):
-        for z in _around(cell[0], reach, depth):
-            for y in _around(cell[1], reach, rows):
+    for z in _around(cell[0], reach, depth):
+        for y in _around(cell[1], reach, rows):
+            for x in range(along.start, along.stop, LANES):
                 start, length = (z * rows + y) * columns + x, along.stop - x
                 is_usable = load_flags(usable, start, length)
                 total += where(is_usable, abs(load_first(values, start, length, LANES)), 0.0)
