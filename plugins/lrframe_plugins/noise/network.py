@@ -80,16 +80,14 @@ class Network:
             voter = xp.concatenate([state, whitened], axis=-1)
             means, trust = self._pool(self._dense(f"{index}.vote", voter), scale, brightness, valid)
             whitened = self._whitened_bands(f"{index}.bands", energies, _mean(energies, trust))
-            seen = [state, whitened]
-            for mean in means:
-                excess = scale - mean[..., :1]
-                seen += [excess.clip(-4, 4) / 2, xp.tanh(3 * excess), (brightness - mean[..., 1:2]) / 2, mean[..., 2:]]
-            state = state + self._two_layers(f"{index}.update", xp.concatenate(seen, axis=-1))
+            excess, glare = scale - means[..., :1], brightness - means[..., 1:2]
+            around = xp.concatenate([excess.clip(-4, 4) / 2, xp.tanh(3 * excess), glare / 2, means[..., 2:]], axis=-1)
+            state = state + self._two_layers(f"{index}.update", xp.concatenate([state, whitened, *around], axis=-1))
 
         voter = xp.concatenate([state, whitened], axis=-1)
         means, trust = self._pool(self._dense("last.vote", voter), scale, brightness, valid)
         choice = self._dense("last.choice", voter)
-        candidates = xp.concatenate([scale + choice[..., :1], *(mean[..., :1] for mean in means)], axis=-1)
+        candidates = xp.concatenate([scale + choice[..., :1], *means[..., :1]], axis=-1)
         shares = xp.exp(8 * xp.tanh(choice[..., 2:] / 8))
         log_sigma = origin[..., 0] + (shares * candidates).sum(axis=-1) / shares.sum(axis=-1)
         measured = xp.log(_mean(energies, trust))[:, 0, 0]
@@ -100,17 +98,15 @@ class Network:
         spectrum, profile = (part - xp.log(xp.exp(part).mean(axis=-1, keepdims=True)) for part in (spectrum, profile))
         return Reading(log_sigma, choice[..., 1] - 2, spectrum, profile, layer[:, -1] - 2)
 
-    def _pool(self, votes: Any, scale: Any, brightness: Any, valid: Any) -> tuple[list[Any], Any]:
+    def _pool(self, votes: Any, scale: Any, brightness: Any, valid: Any) -> tuple[Any, Any]:
         """Return for each width the mean level, brightness and message, then the trust there; and the widest trust."""
-        xp, means = self._xp, []
-        for index, width in enumerate(_WIDTHS):
-            vote = votes[..., index * _PER_WIDTH : (index + 1) * _PER_WIDTH]
-            trust = xp.exp(8 * xp.tanh(vote[..., :1] / 4)) * valid
-            terms = xp.concatenate([scale + vote[..., 1:2], brightness, vote[..., 2:], valid], axis=-1) * trust
-            sums = self._blurred(terms, width)
-            total = sums[..., -1:] + 1e-12
-            means.append(xp.concatenate([sums[..., :-1] / total, xp.log(total) / 6], axis=-1))
-        return means, trust
+        xp = self._xp
+        votes = xp.moveaxis(votes.reshape(*votes.shape[:-1], len(_WIDTHS), _PER_WIDTH), -2, 0)
+        trust = xp.exp(8 * xp.tanh(votes[..., :1] / 4)) * valid
+        terms = [(scale + votes[..., 1:2]) * trust, brightness * trust, votes[..., 2:] * trust, trust]
+        sums = xp.stack([self._blurred(*pair) for pair in zip(xp.concatenate(terms, axis=-1), _WIDTHS, strict=True)])
+        total = sums[..., -1:] + 1e-12
+        return xp.concatenate([sums[..., :-1] / total, xp.log(total) / 6], axis=-1), trust[-1]
 
     def _blurred(self, values: Any, width: float) -> Any:
         layers, rows, columns, channels = values.shape
