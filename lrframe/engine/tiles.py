@@ -11,7 +11,7 @@ from lrframe._core.arrays import Indices, Shape
 
 # Large tiles waste less on their margins, and many tiles keep many threads busy.
 _REFERENCES_PER_SIDE = {2: (24, 32), 3: (8, 12)}
-_WANTED_TILES = 40
+_WANTED_TILES = 64
 _FLAT_PLANES = 4
 _LARGE_PLANE = 2**17
 
