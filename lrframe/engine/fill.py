@@ -1,14 +1,18 @@
 """Stand in for voxels that hold no data, so that patches across their border behave like any other."""
 
+import itertools
+
 import numpy as np
 
-from lrframe._core.arrays import Array, Floats, Mask
-from lrframe._core.chunks import Window, parts_of
+from lrframe._core.arrays import Array, Floats, Indices, Mask, Shape
+from lrframe._core.chunks import Window, parts_of, spans, widened, within
 from lrframe._core.threads import Workers
 from lrframe.linalg import kernel
 from lrframe.noise.maps import Map
 
 _DEPTH = {2: 64, 3: 16}
+# In depths. A part's margins are filled twice, so it is small only if threads would be idle. The result is the same.
+_SMALL_PART, _LARGE_PART = 4, 14
 _WAITING, _QUEUED, _FILLED = 0, 1, 2
 # A prime, so that the noise does not repeat in step with rows or slices.
 _NOISE_LENGTH = 65_537
@@ -16,18 +20,40 @@ _SHIFT_PER_PART = 7919
 
 
 def fill_gaps(volumes: Floats, usable: Mask, workers: Workers) -> None:
-    """Replace, in place, what (volumes, *shape) hold outside `usable`. Both are C-ordered."""
-    if not usable.all():
-        depth = _DEPTH[volumes.ndim - 1]
-        workers.each(lambda index: extend_smoothly(volumes[index], usable[index], depth), range(len(volumes)))
+    """Replace, in place, what (volumes, *shape) hold outside `usable`."""
+    if usable.all():
+        return
+    depth = _DEPTH[volumes.ndim - 1]
+    parts = _parts(volumes.shape[1:], depth * (_SMALL_PART if len(volumes) < workers.count else _LARGE_PART))
+    workers.each(
+        lambda task: _extend_within(volumes[task[0]], usable[task[0]], depth, task[1]),
+        itertools.product(range(len(volumes)), parts),
+    )
 
 
 def extend_smoothly(volume: Floats, usable: Mask, depth: int) -> None:
     """Continue the usable voxels for `depth` voxels outwards. What lies further out becomes zero."""
-    shape = (1,) * (3 - volume.ndim) + volume.shape
-    state = (usable * np.uint8(_FILLED)).reshape(shape)
-    queue = np.empty(volume.size - np.count_nonzero(usable), np.uint32)
-    _grow(volume.reshape(shape), state, queue, depth)
+    for part in _parts(volume.shape, depth * _LARGE_PART):
+        _extend_within(volume, usable, depth, part)
+
+
+def _parts(shape: Shape, side: int) -> list[Window]:
+    return list(itertools.product(*(spans(length, side) for length in shape[:-1]), [slice(0, shape[-1])]))
+
+
+def _extend_within(volume: Floats, usable: Mask, depth: int, part: Window) -> None:
+    if usable[part].all():
+        return
+    window, inside = widened(part, [depth] * volume.ndim, volume.shape), (slice(1, -1),) * volume.ndim
+    # A rim gives every voxel the same neighbours.
+    shape = [length + 2 for length in usable[window].shape]
+    values, states = np.zeros(shape, np.float32), np.full(shape, _QUEUED, np.uint8)
+    np.copyto(values[inside], volume[window], where=usable[window])
+    np.multiply(usable[window], np.uint8(_FILLED), out=states[inside])
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=volume.ndim)))
+    around = steps @ states.strides
+    _grow(values.ravel(), states.ravel(), around[np.abs(steps).sum(axis=1) == 1], around, depth)
+    np.copyto(volume[part], values[inside][within(part, window)], where=~usable[part])
 
 
 def add_noise_outside(volumes: Floats, usable: Mask, level: Map | None, workers: Workers) -> None:
@@ -44,50 +70,26 @@ def add_noise_outside(volumes: Floats, usable: Mask, level: Map | None, workers:
 
 
 @kernel
-def _grow(volume: Floats, state: Array, queue: Array, depth: int) -> None:
-    """Fill layer after layer, giving each voxel the mean of its filled neighbours.
-
-    `volume` and `state` are (slices, rows, columns). `queue` has room for the flat index of every waiting voxel.
-    """
-    slices, rows, columns = volume.shape
-    end = 0
-    for z in range(slices):
-        for y in range(rows):
-            for x in range(columns):
-                if state[z, y, x] != _WAITING:
-                    continue
-                volume[z, y, x] = 0
-                if (
-                    state[max(z - 1, 0), y, x] == _FILLED
-                    or state[min(z + 1, slices - 1), y, x] == _FILLED
-                    or state[z, max(y - 1, 0), x] == _FILLED
-                    or state[z, min(y + 1, rows - 1), x] == _FILLED
-                    or state[z, y, max(x - 1, 0)] == _FILLED
-                    or state[z, y, min(x + 1, columns - 1)] == _FILLED
-                ):
-                    state[z, y, x] = _QUEUED
-                    queue[end] = (z * rows + y) * columns + x
-                    end += 1
-    flat_volume, flat_state = volume.reshape(volume.size), state.reshape(state.size)
-    start = 0
+def _grow(values: Floats, states: Array, faces: Indices, around: Indices, depth: int) -> None:
+    """Fill layer after layer, giving each voxel the mean of its filled neighbours. The others hold zero."""
+    touching, first, last = np.zeros(len(states), np.bool_), around[-1], len(states) + around[0]
+    for face in faces:
+        for voxel in range(first, last):
+            touching[np.uintp(voxel)] |= states[np.uintp(voxel + face)] == _FILLED
+    queue, start, end = np.empty(len(states), np.int32), 0, 0
+    for voxel in range(first, last):
+        if touching[voxel] and states[voxel] == _WAITING:
+            queue[end], states[voxel], end = voxel, _QUEUED, end + 1
     for _ in range(depth):
-        stop = end
-        for position in range(start, stop):
-            voxel = np.intp(queue[position])
-            z, y, x = voxel // (rows * columns), voxel // columns % rows, voxel % columns
+        layer, start = queue[start:end], end
+        means = np.empty(len(layer), np.float32)
+        for position, voxel in enumerate(layer):
             total, count = 0.0, 0
-            for near_z in range(max(z - 1, 0), min(z + 2, slices)):
-                for near_y in range(max(y - 1, 0), min(y + 2, rows)):
-                    row = (near_z * rows + near_y) * columns
-                    for near in range(row + max(x - 1, 0), row + min(x + 2, columns)):
-                        if flat_state[near] == _FILLED:
-                            total += flat_volume[near]
-                            count += 1
-                        elif flat_state[near] == _WAITING:
-                            flat_state[near] = _QUEUED
-                            queue[end] = near
-                            end += 1
-            flat_volume[voxel] = total / count
-        for voxel in queue[start:stop]:
-            flat_state[voxel] = _FILLED
-        start = stop
+            for offset in around:
+                near = np.uintp(voxel + offset)
+                total, count = total + values[near], count + (states[near] == _FILLED)
+                if states[near] == _WAITING:
+                    queue[end], states[near], end = near, _QUEUED, end + 1
+            means[position] = total / count
+        for position, voxel in enumerate(layer):
+            values[voxel], states[voxel] = means[position], _FILLED

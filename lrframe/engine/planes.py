@@ -52,4 +52,4 @@ class Planes:
 
 
 def copy_planes(source: Floats, target: Floats, workers: Workers) -> None:
-    workers.each(lambda part: np.copyto(target[part], source[part]), parts_of(source.shape[:-1]))
+    workers.each(lambda part: np.copyto(target[part], source[part]), parts_of(source.shape))

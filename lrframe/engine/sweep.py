@@ -4,6 +4,7 @@ So no pass needs memory for a whole volume. Tiles are added in a fixed order, an
 so the result does not depend on how many planes come at a time. Planes have the volumes as their last axis.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Protocol
@@ -18,6 +19,7 @@ from lrframe.engine.checks import EffectCheck
 from lrframe.engine.planes import Planes
 from lrframe.engine.rounds import mix_with_pilot
 from lrframe.engine.tiles import Tile
+from lrframe.engine.turns import Turns, later_overlaps
 
 
 class Pass(Protocol):
@@ -75,7 +77,7 @@ class Sweep:
         noisy, pilot = self._noisy[start:stop], None if self._pilot is None else self._pilot.take_until(stop)
         self._workers.each(
             lambda part: self._finish(sums[part], weights[part], noisy[part], None if pilot is None else pilot[part]),
-            parts_of(sums.shape[:-1]),
+            [part[:-1] for part in parts_of(sums.shape)],
         )
         self._check.add(start, sums)
         return sums
@@ -85,18 +87,24 @@ class Sweep:
         for planes in (self._sums, self._weights):
             planes.pad_to(tiles[-1].window[0].stop)
         features = [blender.features(self._pilot, volumes) for volumes in blender.selections]
-        tasks = list(itertools.product(tiles, range(len(blender.selections))))
+        followers = later_overlaps([tile.window for tile in tiles])
+        turns = [Turns(followers) for _ in blender.selections]
+        tasks = list(itertools.product(range(len(tiles)), range(len(blender.selections))))
 
-        def blend_tile(task: tuple[Tile, int]) -> Blend | None:
-            tile, index = task
-            return blender.blend(tile, blender.selections[index], self._pilot, features[index])
+        def blend_tile(task: tuple[int, int]) -> Floats | int:
+            number, index = task
+            blend = blender.blend(tiles[number], blender.selections[index], self._pilot, features[index])
+            turns[index].hand_in(number, functools.partial(self._add, tiles[number], index, blend))
+            return 0 if blend is None else blend.ranks
 
-        for (tile, index), blend in zip(tasks, self._workers.map(blend_tile, tasks), strict=True):
-            if blend is not None:
-                self._sums[tile.window][..., blender.selections[index]] += blend.sums
-                self._weights[tile.window][..., index] += blend.weights
-                self.ranks[tile.cells] += blend.ranks / len(blender.selections)
+        for (number, _), ranks in zip(tasks, self._workers.map(blend_tile, tasks), strict=True):
+            self.ranks[tiles[number].cells] += ranks / len(blender.selections)
             self._count_tile()
+
+    def _add(self, tile: Tile, index: int, blend: Blend | None) -> None:
+        if blend is not None:
+            self._sums[tile.window][..., self._blender.selections[index]] += blend.sums
+            self._weights[tile.window][..., index] += blend.weights
 
     def _finish(self, sums: Floats, weights: Floats, noisy: Floats, pilot: Floats | None) -> None:
         if not weights.all():

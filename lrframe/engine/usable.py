@@ -29,20 +29,24 @@ def drop_background(volume: Floats, usable: Mask, run: Callable[..., Any] = map)
     # CT pads the corners of its field of view with a value under air's.
     for filler, count in [(0.0, zeros.sum()), (least, at_lowest[lowest == least].sum())]:
         if count >= min(_LEAST_REGION, volume.size):
-            _drop_regions(volume, usable, filler)
+            _drop_regions(volume, usable, filler, run)
 
 
-def _drop_regions(volume: Floats, usable: Mask, filler: float) -> None:
+def _drop_regions(volume: Floats, usable: Mask, filler: float, run: Callable[..., Any]) -> None:
     """Drop the large connected regions, unless random zeros formed them, as in low counts or clipped noise."""
     shape = (1,) * (3 - volume.ndim) + volume.shape
     states = usable.view(np.uint8).reshape(shape)
     _sort_regions(volume.reshape(shape), states, filler, min(_LEAST_REGION, volume.size))
-    edges, specks = _count_specks(states)
+    layers = [layer[0] for layer in layers_of(shape)]
+    edges, specks = np.sum(list(run(lambda layer: _count_specks(states, layer.start, layer.stop), layers)), axis=0)
     solid = (
         _solid_parts((states >= _SMALL).reshape(volume.shape)).reshape(shape) if specks > _SPECKLED * edges else None
     )
-    for layer in layers_of(shape):
+
+    def drop(layer: slice) -> None:
         states[layer] = (states[layer] != _UNUSABLE) & ~(states[layer] == _LARGE if solid is None else solid[layer])
+
+    list(run(drop, layers))
 
 
 def _solid_parts(zeros: Mask) -> Mask:
@@ -115,12 +119,12 @@ def _search(volume: Floats, states: Array, filler: float, least: int, found: Arr
 
 
 @kernel
-def _count_specks(states: Array) -> tuple[int, int]:
-    """Count the steps out of a large region, and those after which the next voxel is filled again."""
+def _count_specks(states: Array, first: int, stop: int) -> tuple[int, int]:
+    """In some slices, count the steps out of a large region, and those after which the next voxel is filled again."""
     slices, rows, columns = states.shape
     edges = specks = 0
     for dz, dy, dx in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
-        for z in range(slices - 2 * dz):
+        for z in range(first, min(stop, slices - 2 * dz)):
             for y in range(rows - 2 * dy):
                 here, beside, beyond = (
                     states[z, y],

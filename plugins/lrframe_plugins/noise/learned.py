@@ -158,8 +158,8 @@ class _Scan:
         if own is not None and len(own) < len(volumes):
             return None
         read = functools.partial(self._read, distribution=_GAUSSIAN)
-        read_on = functools.partial(Survey.of, run=observation.map)
-        found = series.Series(volumes, np.asarray(usable.all(axis=0)), distribution, read, read_on).measured(own)
+        everywhere = np.asarray(usable.all(axis=0))
+        found = series.Series(volumes, everywhere, distribution, read, observation.map).measured(own)
         if found is None:
             return None
         # A frame that is nearly blank takes after its neighbours.
@@ -203,9 +203,7 @@ class _Scan:
         anywhere = usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0))
         if (lattice := Lattice.over(anywhere, voxel_size, self._least_blocks / len(volumes))) is None:
             return []
-        surveys = (
-            Survey.of(*pair, lattice, distribution, observation.map) for pair in zip(volumes, usable, strict=True)
-        )
+        surveys = Survey.of_each(list(zip(volumes, usable, strict=True)), lattice, distribution, observation.map)
         return [survey for survey in surveys if np.count_nonzero(survey.weight) >= _FEWEST_BLOCKS]
 
     @functools.cached_property

@@ -52,14 +52,13 @@ def scales_from_residuals(sample: Array, covariance: Array, distribution: Distri
     return _beyond_error(np.log(sigmas / np.median(sigmas)), _RESIDUAL_ERROR + np.log(borrowed) / 4)
 
 
-def bounded_by_blocks(scales: Array, common: Survey, read: Callable[[int], Survey]) -> Array:
+def bounded_by_blocks(scales: Array, common: Survey, read: Callable[[list[int]], list[Survey]]) -> Array:
     """A lone b=0 cannot be predicted from the rest, so a volume counts as noisier only if its calmer blocks agree.
 
     `common` has the series' level, and a typical volume's means.
     """
-    bounded = scales.copy()
-    for index in np.flatnonzero(np.log(scales) > 2 * _SCALE_ERROR).tolist():
-        own = read(index)
+    bounded, noisier = scales.copy(), np.flatnonzero(np.log(scales) > 2 * _SCALE_ERROR).tolist()
+    for index, own in zip(noisier, read(noisier), strict=True):
         weight = np.minimum(own.weight, common.weight)
         low, middle, high = _quartiles(own.log_sigma - common.log_sigma, weight)
         # A residual that is beyond what the blocks show holds contrast of the volume's own, and so texture.

@@ -1,8 +1,10 @@
 """The noise of a series, read in the mixtures of its volumes that hold least signal."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from lrframe_plugins.noise.survey import Survey
 LONG_SERIES = 11
 _MOST_COMPONENTS = 4
 _SAMPLED_VOXELS, _VOXELS_FOR_SCALES = 20_000, 4000
-_MEAN_VOLUMES = 24
+_MEAN_VOLUMES, _VOXELS_AT_ONCE = 24, 2**16
 # In logarithms: how far a component's spread may be from its noise if no quieter one differs, and a map's error then.
 _SPREAD_ERROR, _MAP_ERROR = 0.15, 0.03
 _LAYER_WIDTH = 0.6
@@ -31,7 +33,8 @@ class Series:
     distribution: Distribution
     read: Callable[[Array, Mask], list[Survey]]
     """Surveys some volumes as if their noise were Gaussian."""
-    read_on: Callable[[Array, Mask, Lattice, Distribution], Survey]
+    run: Callable[..., Any]
+    """Like `map`. It may use threads."""
 
     def measured(self, own: list[Survey] | None) -> tuple[Survey, Array] | None:
         """Return the common level, and each volume's over it. None with too few voxels or independent volumes.
@@ -67,17 +70,24 @@ class Series:
             with np.errstate(invalid="ignore", over="ignore"):
                 means = self.distribution.stabilised(survey.lattice.cut(typical)).mean(axis=(3, 4, 5))
             common = replace(survey, mean=np.where(survey.weight > 0, means, 0))
-            scales = bounded_by_blocks(scales, common, lambda index: self._read_volume(index, survey.lattice))
+            scales = bounded_by_blocks(scales, common, functools.partial(self._read_volumes, survey.lattice))
         return survey, scales
 
-    def _read_volume(self, index: int, lattice: Lattice) -> Survey:
-        return self.read_on(self.volumes[index], self.usable, lattice, self.distribution)
+    def _read_volumes(self, lattice: Lattice, indices: list[int]) -> list[Survey]:
+        pairs = [(self.volumes[index], self.usable) for index in indices]
+        return Survey.of_each(pairs, lattice, self.distribution, self.run)
 
     def _read_components(self, weights: Array, excess: float, spreads: Array) -> Survey | None:
         """`excess` is the logarithm of their variance over the quietest component's, which only signal explains."""
         columns, order = _as_columns(self.volumes)
-        with np.errstate(invalid="ignore", over="ignore"):
-            components = weights.astype(np.float32) @ columns
+        components, single = np.empty((len(weights), columns.shape[1]), np.float32), weights.astype(np.float32)
+
+        def mix(first: int) -> None:
+            part = np.s_[:, first : first + _VOXELS_AT_ONCE]
+            with np.errstate(invalid="ignore", over="ignore"):
+                np.matmul(single, columns[part], out=components[part])
+
+        list(self.run(mix, range(0, columns.shape[1], _VOXELS_AT_ONCE)))
         components = components.reshape(-1, *np.take(self.usable.shape, order)).transpose(0, *(1 + np.argsort(order)))
         if not (surveys := self.read(components, np.broadcast_to(self.usable, components.shape))):
             return None
@@ -121,8 +131,12 @@ class Series:
         # Each run of volumes is stood for by its middle one, whose scale and brightness go together.
         runs = np.array_split(np.arange(len(scales)), min(len(scales), _MEAN_VOLUMES))
         some = [run[len(run) // 2] for run in runs]
-        with np.errstate(invalid="ignore", over="ignore"):
-            means = np.array([survey.lattice.cut(self.volumes[v])[..., ::2, ::2].mean(axis=(3, 4, 5)) for v in some])
+
+        def block_means(index: int) -> Array:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return survey.lattice.cut(self.volumes[index])[..., ::2, ::2].mean(axis=(3, 4, 5))
+
+        means = np.array(list(self.run(block_means, some)))
         means = np.where(survey.weight > 0, means, np.median(means[:, survey.weight > 0]))
         shares = np.square(weights * scales).mean(axis=0)
         spread: Array | float = 1.0

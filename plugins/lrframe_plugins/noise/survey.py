@@ -88,6 +88,15 @@ class Survey:
         return cls(lattice, *map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
+    def of_each(
+        cls, pairs: list[tuple[Array, Mask]], lattice: Lattice, distribution: Distribution, run: Callable[..., Any]
+    ) -> list[Self]:
+        """Survey some volumes, each with its usable voxels. Threads take a volume each, or share a single one."""
+        if len(pairs) == 1:
+            return [cls.of(*pairs[0], lattice, distribution, run)]
+        return list(run(lambda pair: cls.of(*pair, lattice, distribution, map), pairs))
+
+    @classmethod
     def pooled(cls, surveys: list[Self]) -> Self:
         """Average the surveys of several volumes."""
 
