@@ -20,7 +20,7 @@ _OTHER_NAMES = re.compile(
     r"^(other)?(patient|subject|participant)|(patient|subject|participant|first|last|family|given|full|sur)name"
     r"|(?<!up)(?<!candi)(?<!vali)date|birth|timestamp|comment|serial(n|$)|address|email|phonenumber|telephone"
     r"|physician|reviewer|evaluator|procedurestep|^operator|accession|institution|hospital|(instance|study|series)uid"
-    r"|commandhistory"
+    r"|commandhistory|^(pat|pt|subj?|person)name|^(volunteer|proband)|initials$"
 )
 _OTHER_WORDS = {"id", "ids", "uid", "uids", "guid", "uuid", "mrn", "ssn", "dob", "age", "sex", "gender", "phone"}
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
@@ -45,6 +45,15 @@ _NAMING = re.compile(
 # Analysis needs these, and they may well repeat a name such as "sub-01" or "Siemens^Phantom".
 _NEEDED = re.compile(r"intendedfor|b0field|multipartid|(raw)?sources|task|manufacturer|modality|imagetype|units|tracer")
 _SHORTEST_WORD, _SHORTEST_NUMBER = 3, 5
+# "Jane Doe" has the form of "Spin Echo", so only its key can tell which it is. These name a part of an acquisition.
+_TECHNICAL = re.compile(
+    r"(type|method|technique|mode|scheme|units|direction|version|shape|string|regimen|strategy|kernel|filter|scanner)s?$"
+    r"|^(anaesthesia|bodypart|instructions|labeling|modeof|pharmaceutical|recon|resolution|sample|segment)"
+    r"|coil|contrast|correction|encoding|orientation|sequence|software"
+)
+_NAME_WORD = re.compile(r"[^\W\d_]+(?:[-'\u2019.][^\W\d_]+)*\.?")
+_PARTICLES = {"al", "bin", "da", "de", "del", "den", "der", "di", "du", "la", "le", "van", "von"}
+_LONGEST_NAME, _MOST_NAME_WORDS = 64, 5
 
 
 # Outputs are planned several times, and the user is told once.
@@ -55,7 +64,8 @@ def without_identifiers(content: bytes) -> bytes:
     names = _names_in(content)
 
     def keep_others(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        is_element = _is_identifying_element({key.lower(): value for key, value in pairs})
+        table = {key.lower(): value for key, value in pairs}
+        is_element, is_attribute = _is_identifying_element(table), _is_known_element(table)
         unsafe = {
             key
             for key, value in pairs
@@ -63,6 +73,7 @@ def without_identifiers(content: bytes) -> bytes:
             or _is_identifying_key(key)
             or is_identifying_value([key, value])
             or _repeats(names, key, value)
+            or (any(map(_reads_as_name, _texts_in(value))) and not (is_attribute or _is_explained(key)))
         }
         dropped.update("..." if is_identifying_value(key) else key for key in unsafe)
         return {key: value for key, value in pairs if key not in unsafe}
@@ -95,6 +106,24 @@ def _repeats(names: set[str], key: str, value: Any) -> bool:
     return bool(names) and not names.isdisjoint(_words_of(value)) and not _NEEDED.match(_plain(key))
 
 
+def _reads_as_name(text: str) -> bool:
+    """Tell whether a text is like "Jane Doe", "DOE, J." or "van_Dyk_Ann"."""
+    if len(text) > _LONGEST_NAME:
+        return False
+    words = [word for word in re.findall(r"[^\s,_]+", text) if word not in _PARTICLES]
+    return 2 <= len(words) <= _MOST_NAME_WORDS and all(_NAME_WORD.fullmatch(w) and not w[0].islower() for w in words)
+
+
+def _is_explained(key: str) -> bool:
+    """Tell whether a key is known to hold something other than a person's name."""
+    name = _plain(key := _DICOM_PREFIX.sub("", key))
+    if _NEEDED.match(name) or _TECHNICAL.search(name) or _TAG.fullmatch(name) or _TAG_IN_KEY.search(key.lower()):
+        return True
+    from pydicom.datadict import keyword_dict
+
+    return key.replace(" ", "") in keyword_dict
+
+
 def _words_of(value: Any) -> set[str]:
     return {word for text in _texts_in(value) for word in re.findall(r"[^\W\d_]+|\d+", text.casefold())}
 
@@ -122,8 +151,16 @@ def _is_identifying_key(key: str) -> bool:
 
 def _is_identifying_element(table: dict[str, Any]) -> bool:
     """Tell whether a table is one attribute, with its name or type beside its value, that is to go."""
-    names = (_plain(str(table.get(key))) for key in ("tag", "keyword", "name", "key"))
+    names = map(_plain, _labels_of(table))
     return "value" in table and (table.get("vr") in ("PN", "DA", "DT") or any(map(_is_in_profile, names)))
+
+
+def _is_known_element(table: dict[str, Any]) -> bool:
+    return "value" in table and ("vr" in table or any(map(_is_explained, _labels_of(table))))
+
+
+def _labels_of(table: dict[str, Any]) -> list[str]:
+    return [str(table[key]) for key in ("tag", "keyword", "name", "key") if key in table]
 
 
 def is_identifying_value(value: Any) -> bool:
