@@ -1,5 +1,6 @@
 """Tell a file's format from its name or its first bytes, and find files in a tree."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -8,7 +9,8 @@ from typing import BinaryIO
 
 from lrframe.errors import InputError
 from lrframe.io.finding import files_of
-from lrframe.io.formats import format_of, known_suffix, suffixes_in_words
+from lrframe.io.formats import all_formats, format_of, known_suffix, suffixes_in_words
+from lrframe.io.sidecars import SIDECAR_SUFFIXES
 
 DICOM_SUFFIXES = (".dcm", ".ima")
 FUSED = "Fused by lrframe: for viewing, not for measuring"
@@ -17,6 +19,8 @@ RECORD_SUFFIX = ".lrframe.toml"
 PIPED_NAME = "lrframe-piped-image.mif"
 """What an output is called until it is passed into a pipe."""
 
+_COMPANIONS = (*SIDECAR_SUFFIXES, RECORD_SUFFIX)
+_MOST_LISTED = 2000
 _PREAMBLE = 128
 # With no preamble, a file starts with an early element of group 0, 2 or 8, in either byte order.
 _FIRST_TAG = re.compile(rb"[\x02\x08]\x00[\x00-\x20]\x00|\x00\x08\x00[\x00-\x20]|\x00{4}\x04\x00{3}")
@@ -69,6 +73,23 @@ def is_dicom_target(path: Path) -> bool:
     """A .dcm file, or a folder: one that exists, or a name that does not end like a file's."""
     looks_like_file = known_suffix(path) or re.fullmatch(r"\.[a-z]{2,4}[0-9]?", path.suffix.lower())
     return path.suffix.lower() in DICOM_SUFFIXES or not looks_like_file or (path.is_dir() and not known_suffix(path))
+
+
+def files_named(folder: Path, stem: str) -> list[Path]:
+    """Return the files in a folder that have this stem and may be images.
+
+    In a crowded folder each possible name is tried instead, so that a cohort's time grows only with its size.
+    """
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in itertools.islice(entries, _MOST_LISTED)]
+    except OSError:
+        return []
+    if len(names) == _MOST_LISTED:
+        cases = (zip(suffix, suffix.upper(), strict=True) for kind in all_formats() for suffix in kind.suffixes)
+        names = [stem + "".join(letters) for pairs in cases for letters in itertools.product(*pairs)]
+    fitting = {name for name in names if name.startswith(stem + ".") and not name.lower().endswith(_COMPANIONS)}
+    return [folder / name for name in sorted(fitting) if (folder / name).is_file()]
 
 
 def files_under(folder: Path) -> Iterator[Path]:

@@ -70,6 +70,28 @@ def test_nested_identifiers_are_found(inner):
     assert copy["EchoTime"] == 0.03 and "secret" not in json.dumps(copy)
 
 
+@pytest.mark.parametrize("name", ["Jane Doe", "DOE, JANE", "Doe_Jane", "J. R. O'Neil", "Zoë van der Berg", "山田 太郎"])
+def test_a_name_under_an_unknown_key_is_left_out(name):
+    document = {"who": name, "Name": name, "more": {"seen": ["x", name]}, "pt_name": "doe", "rig": "the blue one"}
+    assert filtered(document | {"extra": [{"key": "whom", "value": name}]}) == {
+        "more": {},
+        "rig": "the blue one",
+        "extra": [{"key": "whom"}],
+    }
+
+
+def test_a_term_with_the_form_of_a_name_stays_under_a_known_key():
+    keys = """Anaesthesia AttenuationCorrection BodyPart BodyPartExamined CoilCombinationMethod ConvolutionKernel
+    ImageTypeText Instructions LabelingLocationDescription Manufacturer ManufacturersModelName ModeOfAdministration
+    PharmaceuticalName PulseSequenceType Radiopharmaceutical ReceiveCoilName ReconMethodName ScanOptions Segment0_Name
+    TaskName TracerName 0008|0070 DICOM.ScanOptions"""
+    document = dict.fromkeys(keys.split(), "Spin Echo") | {
+        "00180022": {"vr": "CS", "Value": ["HELICAL MODE"]},
+        "all": [{"name": "Scan Options", "value": "HELICAL MODE"}],
+    }
+    assert filtered(document) == document
+
+
 def test_what_analysis_needs_is_kept_even_if_it_repeats_the_name():
     assert filtered({"PatientName": "Siemens^Rest", "PatientID": "sub-01"} | KEPT) == KEPT
 
@@ -87,6 +109,12 @@ def test_a_replaced_image_takes_its_sidecars_with_it(command, two_scans):
     Path("out.BVEC").write_text("0\n0\n0\n")
     assert "Removed out.bval" in command("convert", "t1.nii", "out.nii", "--overwrite").stderr
     assert list(Path().glob("out*")) == [Path("out.nii")]
+
+
+def test_a_namesake_is_found_in_a_folder_too_crowded_to_list(command, two_scans, monkeypatch):
+    Path("out.nii").rename("out.nIi")
+    monkeypatch.setattr("lrframe.io.names._MOST_LISTED", 1)
+    assert "would share its sidecars with out." in command("convert", "t1.nii", "out.nii.gz", "--overwrite").stderr
 
 
 def test_a_new_image_does_not_adopt_sidecars(command, two_scans):
