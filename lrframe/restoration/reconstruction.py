@@ -10,6 +10,7 @@ from lrframe.engine import Progress
 from lrframe.errors import InputError
 from lrframe.restoration.kspace.files import is_raw, read_raw
 from lrframe.restoration.kspace.scan import Scan, arranged
+from lrframe.restoration.kspace.solving import solve
 from lrframe.restoration.operators import PipelineLike, Restored, check_sigma
 from lrframe.restoration.sinograms import from_sinogram
 
@@ -32,7 +33,7 @@ def reconstruct(
     measured : array or path
         If complex, Cartesian k-space: centred, zero where not acquired, and (read, phase, coil), (read, phase, slice,
         coil) in 3-D, or (read, phase, slice, coil, frame). A file may also be ISMRMRD, fastMRI's HDF5 or BART's .cfl.
-        The image is complex, and scaled for an orthonormal FFT and coil maps of unit norm. It needs the kspace extra.
+        The image is complex, and scaled for an orthonormal FFT and coil maps of unit norm. HDF5 needs the kspace extra.
 
         If real, a parallel-beam sinogram, (detector, view), as from `skimage.transform.radon`. The axis of rotation
         meets detector ``n // 2``. The slice is n x n, with pixels as wide as a detector, and zero outside the circle.
@@ -56,18 +57,14 @@ def reconstruct(
     (48, 48)
     """
     check_sigma(sigma)
-    try:
-        if isinstance(measured, str | os.PathLike) and is_raw(Path(measured)):
-            scan = read_raw(Path(measured), axes)
-        elif (values := as_image(measured, None, None).data).dtype.kind == "c":
-            scan = Scan(arranged(values, axes))
-        elif axes:
-            raise InputError(f"--axes is for k-space, which is complex, but the values are {values.dtype}")
-        else:
-            return from_sinogram(values, angles, arc, sigma, pipeline or "restoration", workers, progress)
-        if angles is not None or arc is not None:
-            raise InputError("angles are for a sinogram, which is real, but this is k-space")
-        from lrframe.restoration.kspace.solving import solve
-    except ModuleNotFoundError as error:
-        raise InputError(f"k-space needs {error.name}; install it with: pip install 'lrframe[kspace]'") from error
+    if isinstance(measured, str | os.PathLike) and is_raw(Path(measured)):
+        scan = read_raw(Path(measured), axes)
+    elif (values := as_image(measured, None, None).data).dtype.kind == "c":
+        scan = Scan(arranged(values, axes))
+    elif axes:
+        raise InputError(f"--axes is for k-space, which is complex, but the values are {values.dtype}")
+    else:
+        return from_sinogram(values, angles, arc, sigma, pipeline or "restoration", workers, progress)
+    if angles is not None or arc is not None:
+        raise InputError("angles are for a sinogram, which is real, but this is k-space")
     return solve(scan, sigma, pipeline or "kspace", workers, progress or (lambda share: None))

@@ -4,13 +4,12 @@ import functools
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
-from sigpy.mri.app import EspiritCalib
 
 from lrframe._core.arrays import Array, Floats, Mask, Shape
 from lrframe._core.threads import Workers
 from lrframe.errors import InputError
+from lrframe.restoration.kspace.espirit import leading_maps, signal_kernels
 from lrframe.restoration.kspace.scan import middle, to_space
 
 Box = tuple[slice, ...]
@@ -22,7 +21,7 @@ _SAMPLES_PER_COIL, _AIR_RATIO = 10, 1.5
 _LEAST_EIGENVALUE = 0.003
 # Maps are smooth, so they are found on a coarse grid and interpolated.
 _COARSE_SIDE = 40
-_WIDEST_KERNEL, _LEAST_SINGULAR_VALUE, _POWER_STEPS = 6, 0.02, 60
+_WIDEST_KERNEL = 6
 _LEAST_SUPPORT = 0.8
 
 
@@ -139,23 +138,13 @@ def coil_maps(coils: Array, box: Box, sigma: float, workers: Workers) -> Array:
 
 
 def _espirit(square: Array, shape: Shape, sigma: float) -> Array:
-    coils, width = square.shape[:2]
-    kernel = min(width // 4 + 1, _WIDEST_KERNEL)
-    patches = sliding_window_view(square, (coils, kernel, kernel)).reshape(-1, coils * kernel**2)
-    # Kernels of noise would make every map fit. Its singular values end here (Marchenko and Pastur, 1967).
-    largest, edge = np.linalg.norm(patches, 2), math.sqrt(2) * sigma * np.sqrt(patches.shape).sum()
-    if largest <= 1.01 * edge:
-        return np.zeros((coils, *shape), np.complex64)
-    padded = np.zeros((coils, _COARSE_SIDE, _COARSE_SIDE), np.complex64)
-    padded[:, middle(_COARSE_SIDE, width), middle(_COARSE_SIDE, width)] = square
-    threshold = max(edge / largest, _LEAST_SINGULAR_VALUE)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        maps, eigenvalues = EspiritCalib(
-            padded, width, threshold, kernel, crop=0, max_iter=_POWER_STEPS, output_eigenvalue=True, show_pbar=False
-        ).run()
+    kernels = signal_kernels(square, min(square.shape[1] // 4 + 1, _WIDEST_KERNEL), sigma)
+    if not len(kernels):
+        return np.zeros((len(square), *shape), np.complex64)
+    maps, eigenvalues = leading_maps(kernels, _COARSE_SIDE)
     rows, columns = map(_enlarging, shape)
-    maps = rows @ np.nan_to_num(maps) @ columns.T
-    is_inside = rows @ np.nan_to_num(eigenvalues[0].real) @ columns.T > _LEAST_SUPPORT
+    maps = rows @ maps @ columns.T
+    is_inside = rows @ eigenvalues @ columns.T > _LEAST_SUPPORT
     return maps * (is_inside / np.linalg.norm(maps, axis=0).clip(1e-6))
 
 

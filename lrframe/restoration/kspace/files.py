@@ -31,6 +31,8 @@ def read_raw(path: Path, axes: str | None) -> Scan:
             return _read(path, axes)
         except InputError:
             raise
+        except ModuleNotFoundError as error:
+            raise InputError(f"needs {error.name}, which the 'kspace' extra has: pip install '.[kspace]'") from error
         except Exception as error:
             raise InputError(f"cannot be read as k-space ({error})") from error
 

@@ -4,9 +4,11 @@ import sys
 import numpy as np
 import pytest
 from scipy import fft
+from sigpy.mri.app import EspiritCalib
 
 import lrframe
 from lrframe import phantoms
+from lrframe.restoration.kspace.espirit import leading_maps, signal_kernels
 from tests.kspace import bart, regular, scaled_error, simulated, transformed
 from tests.support import rms
 
@@ -97,9 +99,19 @@ def test_what_cannot_be_reconstructed_is_refused(kspace, options, message):
         lrframe.reconstruct(kspace, **options)
 
 
-def test_a_missing_extra_is_named(monkeypatch):
-    for name in ("solving", "coils"):
-        monkeypatch.delitem(sys.modules, f"lrframe.restoration.kspace.{name}", raising=False)
-    monkeypatch.setitem(sys.modules, "sigpy.mri.app", None)
-    with pytest.raises(lrframe.InputError, match=r"lrframe\[kspace\]"):
-        lrframe.reconstruct(KSPACE)
+def test_a_missing_extra_is_named(monkeypatch, tmp_path):
+    (tmp_path / "raw.h5").touch()
+    monkeypatch.delitem(sys.modules, "lrframe.restoration.kspace.ismrmrd", raising=False)
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(lrframe.InputError, match=r"needs h5py.*\[kspace\]"):
+        lrframe.reconstruct(tmp_path / "raw.h5")
+
+
+def test_coil_maps_agree_with_sigpy():
+    coils = np.moveaxis(simulated(np.pad(phantoms.head((30, 32)), ((5, 5), (4, 4))), 1), 2, 0).astype(np.complex64)
+    maps, eigenvalues = leading_maps(signal_kernels(coils[:, 10:30, 10:30], 6, sigma=0), 40)
+    theirs, their_values = EspiritCalib(coils, 20, 0.02, 6, crop=0, output_eigenvalue=True, show_pbar=False).run()
+    inside = their_values[0].real > 0.95
+    assert 0.3 < inside.mean() < 1
+    np.testing.assert_allclose(eigenvalues[inside], their_values[0].real[inside], atol=1e-4)
+    np.testing.assert_allclose(maps[:, inside], theirs[:, inside], atol=1e-3)
