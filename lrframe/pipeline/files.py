@@ -1,5 +1,7 @@
 """Find and read pipeline files. They are data: nothing in one is ever imported or run."""
 
+import copy
+import functools
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -31,13 +33,19 @@ def read_document(path: Path) -> dict[str, Any]:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise InputError("is over 1 MiB, too large for a file of settings")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return copy.deepcopy(_parsed(content))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError("is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"is not valid TOML: {error}") from error
+
+
+# A preset is read for every image. Keyed by its bytes, an edited file is never mistaken for the old one.
+@functools.lru_cache(maxsize=8)
+def _parsed(content: bytes) -> dict[str, Any]:
+    return tomllib.loads(content.decode("utf-8-sig"))
 
 
 def check_outline(
