@@ -45,7 +45,7 @@ def bids(
     overwrite: batch.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write a denoised copy of a BIDS dataset, for fMRIPrep or QSIPrep. Exit status 1 if any scan fails."""
+    """Write a denoised copy of a BIDS dataset. It suits fMRIPrep or QSIPrep. Exit status 1 if any scan fails."""
     from lrframe.batch import run_group, run_participants
     from lrframe.batch.cohort import PAGE
     from lrframe.pipeline.overrides import parse_assignments

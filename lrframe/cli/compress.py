@@ -42,7 +42,7 @@ def decompress(
     target: Annotated[Path, Argument(metavar="OUT", help="A file, whose ending sets the format.")],
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a compressed image out again, with its header and its data type."""
+    """Write a compressed image out again. It gets back its header and its data type."""
     from lrframe.io.files import type_as_stored
     from lrframe.jobs.outputs import Outputs
 

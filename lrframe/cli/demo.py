@@ -18,7 +18,7 @@ def demo(
     folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write.")] = Path("lrframe-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a noisy phantom, denoise it, and write both with a picture and a report."""
+    """Try lrframe on a noisy phantom. It writes the images, a picture and a report."""
     from lrframe.report.demo import run_demo
 
     with progress_bar(quiet=False) as progress:

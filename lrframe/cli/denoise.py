@@ -40,7 +40,13 @@ from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_b
 @explained_failures()
 def denoise(
     sources: Annotated[
-        list[Path], Argument(metavar="IN...", help="An image file, DICOM, or - for an MRtrix pipe. Or several files.")
+        list[Path],
+        Argument(
+            metavar="IN",
+            default_factory=list,
+            show_default=False,
+            help="An image file, DICOM, or - for an MRtrix pipe. Or several files.",
+        ),
     ],
     target: Annotated[
         Path, Argument(metavar="OUT", help="A file, whose ending sets the format, a folder for DICOM or several, or -.")
@@ -85,13 +91,17 @@ def denoise(
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:
-    """Denoise an image, or several together, and write a record of the run beside the result."""
+    """Denoise an image, or several together. A record of the run goes beside the result."""
+    from lrframe.cli.imports import load_nibabel_for
     from lrframe.cli.pipes import PIPE, piped_input, piped_output
     from lrframe.denoising.inputs import options_of_each
     from lrframe.denoising.pilot import default_pipeline
     from lrframe.pipeline.overrides import parse_assignments
 
     log_to_terminal(quiet)
+    if not sources:
+        raise lrframe.InputError(f"name the output too, as in: lrframe denoise {target} OUT")
+    load_nibabel_for(sources)
     with ExitStack() as stack:
         sources = [stack.enter_context(piped_input(source)) for source in sources]
         is_single = len(sources) == 1 and "," not in (series or "")

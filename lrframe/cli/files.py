@@ -16,7 +16,7 @@ from lrframe.cli.terminal import explained_failures, say
 @app.command()
 @explained_failures()
 def info(source: Scan) -> None:
-    """List the DICOM series in a file or folder, from headers alone, or describe another image file.
+    """List DICOM series, or describe an image file. DICOM is listed from its headers alone.
 
     For a denoised image or its .lrframe.toml record, also write a methods paragraph with references.
     """
@@ -37,7 +37,7 @@ def convert(
     dtype: Dtype = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an image in another format, with its values as they are."""
+    """Write an image in another format. Its values stay as they are."""
     from lrframe.cli.pipes import piped_input, piped_output
     from lrframe.io.files import check_output, load_scan
     from lrframe.io.guard import protect

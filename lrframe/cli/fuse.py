@@ -26,7 +26,7 @@ def fuse(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show two aligned scans in one grey picture, for viewing and not for measuring."""
+    """Show two aligned scans in one grey picture. It is for viewing, not for measuring."""
     from lrframe.io.names import is_dicom_target
 
     log_to_terminal(quiet)

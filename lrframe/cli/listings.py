@@ -27,12 +27,13 @@ def print_plugins(registry: Registry) -> None:
 
 
 def print_pipelines(registry: Registry) -> None:
-    for name in registry.names(PIPELINE):
+    width = max(map(len, names := registry.names(PIPELINE)), default=0)
+    for name in names:
         try:
             description = read_document(registry.find(PIPELINE, name).target).get("description", "")
         except (InputError, PluginError) as error:
             description = f"Cannot be used: {error}"
-        print(f"{name:<12} {description}")
+        print(f"{name:<{width}}  {description}")
 
 
 def _print_indented(text: str, depth: int) -> None:

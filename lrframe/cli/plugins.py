@@ -13,7 +13,7 @@ from lrframe.cli.terminal import explained_failures
 @app.command()
 @explained_failures()
 def plugins() -> None:
-    """List the installed plugins with their parameters, and any that failed to load."""
+    """List the plugins and their parameters. Any that failed to load are named too."""
     from lrframe.cli.listings import print_plugins
     from lrframe.plugin.registry import installed
 
@@ -25,7 +25,7 @@ def plugins() -> None:
 def pipelines(
     name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this pipeline's file.")] = None,
 ) -> None:
-    """List the named pipelines, or print one to start your own from."""
+    """List the named pipelines, or print one."""
     from lrframe.cli.listings import print_pipelines
     from lrframe.plugin.registry import PIPELINE, installed
 
@@ -41,7 +41,7 @@ def new_plugin(
     kind: Annotated[str, Argument(metavar="KIND", help="Such as solver, similarity, step or metric.")],
     name: Annotated[str, Argument(metavar="NAME", help="The plugin's name, and the folder to write.")],
 ) -> None:
-    """Write an installable package with a working plugin, its tests, and a suite that compares it with default."""
+    """Write a plugin package to start from. It has tests, and a suite that compares it with default."""
     from lrframe import scaffold
 
     folder = scaffold.new_plugin(kind, name)

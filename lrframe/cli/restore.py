@@ -30,7 +30,7 @@ def complete(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Fill in NaN or masked voxels by low-rank approximation, and estimate the error on held-out voxels."""
+    """Fill in NaN or masked voxels. The error is estimated on held-out voxels."""
     from lrframe.jobs.outputs import Outputs
 
     log_to_terminal(quiet)
@@ -46,9 +46,7 @@ def complete(
 @app.command()
 @explained_failures()
 def upsample(
-    sources: Annotated[
-        list[Path], Argument(metavar="IN...", help="A stack of thick slices, or several of one contrast.")
-    ],
+    sources: Annotated[list[Path], Argument(metavar="IN", help="A stack of thick slices, or several of one contrast.")],
     target: _File,
     voxel_size: Annotated[
         float | None, Option(metavar="MM", help="The size to give coarser axes. Default: the finest in IN.")
@@ -127,7 +125,7 @@ def reconstruct(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Reconstruct undersampled k-space, or a sinogram with few views. What they leave open is inferred."""
+    """Make an image from k-space or a sinogram. If they are undersampled, fine detail is inferred."""
     from dataclasses import replace
 
     import numpy as np

@@ -17,7 +17,7 @@ from lrframe.cli.terminal import explained_failures, log_to_terminal, progress_b
 def tune(
     sources: Annotated[
         list[Path],
-        Argument(metavar="IN...", help="An image file, or a DICOM file or folder. Or several of a protocol."),
+        Argument(metavar="IN", help="An image file, or a DICOM file or folder. Or several of a protocol."),
     ],
     output: Annotated[Path, Option(metavar="P.toml", help="The pipeline to write. P.csv and P.png go beside it.")],
     pipeline: options.PipelineName = "default",

@@ -25,7 +25,7 @@ def validate(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score pipelines on real scans, or on clean images with added noise. Exit status 1 if a score is too poor."""
+    """Score pipelines on real scans or with added noise. Exit status 1 if a score is too poor."""
     from lrframe.validation.outputs import validate_suite
 
     folder = output or Path("validation", datetime.now().strftime("%Y%m%d-%H%M%S"))

@@ -50,6 +50,7 @@ def test_options_mean_what_they_mean_in_python(command, scan):
     ("words", "complaint"),
     [
         (["absent.nii", "out.nii"], "absent.nii: no such file"),
+        (["in.nii.gz"], "name the output too"),
         (["in.nii.gz", "taken.nii"], "taken.nii: already exists"),
         (["in.nii.gz", "in.nii.gz", "--overwrite"], "is an input"),
         (["in.nii.gz", "absent/out.nii"], "does not exist"),
@@ -73,6 +74,27 @@ def test_bad_input_gets_one_message_before_any_work(command, scan, monkeypatch, 
     assert complaint in outcome.stderr
     assert len(outcome.output.splitlines()) == 1
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_phase_in_other_units_than_those_given_is_refused(command, scan):
+    np.save("phase.npy", np.random.default_rng(0).uniform(-np.pi, np.pi, (40, 44, 30)))
+    outcome = command("denoise", scan, "out.nii", "--phase", "phase.npy", "--phase-units", "signed-4096")
+    assert outcome.exit_code == 2 and "a full cycle in units 'radians', not in 'signed-4096'" in outcome.stderr
+
+
+def test_nifti_is_denoised_without_pydicom_and_keeps_its_dicom_extension(tmp_path):
+    element = b"\x08\x00\x60\x00CS\x10\x00MR" + b" " * 14
+    image = nibabel.Nifti1Image(phantoms.with_noise(phantoms.head((32, 32)), 10), np.eye(4))
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension(2, element))
+    image.to_filename(tmp_path / "in.nii")
+    words = [sys.executable, "-X", "importtime", "-m", "lrframe", "denoise", "in.nii", "out.nii"]
+    imported = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    assert "nibabel.nifti1" in imported and "pydicom.dataset" not in imported
+    assert element in (tmp_path / "out.nii").read_bytes()
+
+
+def test_help_cuts_no_summary_short(command):
+    assert "..." not in command("--help").stdout.partition("Commands:")[2]
 
 
 def test_overwrite_replaces_a_file(command, scan):
