@@ -119,6 +119,6 @@ def _outputs(folder: Path, name: str, endings: Sequence[str], overwrite: bool) -
 
 
 def _verdict(passed: list[bool], paths: list[Path]) -> bool:
-    print(f"\n{sum(passed)} of {len(passed)} results reach their floors.")
+    print(f"\n{sum(passed)} of {len(passed)} results pass: they ran, and missed no floor.")
     print(f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}.")
     return all(passed)

@@ -153,7 +153,7 @@ def draw(results: Sequence[Comparison], file: BinaryIO) -> None:
     figure = Figure((9, 3.2 * len(results)), layout="constrained")
     for row, one in zip(figure.subplots(len(results), 3, squeeze=False), results, strict=True):
         black, white = display_range(one.pictures[0])
-        for axes, title, picture in zip(row, (one.label, "lrframe", one.peer), one.pictures, strict=True):
+        for axes, title, picture in zip(row, (f"truth ({one.label})", "lrframe", one.peer), one.pictures, strict=True):
             axes.imshow(picture, "gray", vmin=black, vmax=white, origin="lower", interpolation="nearest")
             axes.set_title(title, fontsize=10)
             axes.set_axis_off()

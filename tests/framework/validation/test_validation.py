@@ -44,7 +44,7 @@ def suite(tmp_path):
 def test_the_shipped_suites_pass(command, name):
     outcome = command("validate", name)
     assert outcome.exit_code == 0, outcome.output
-    assert "reach their floors" in outcome.stdout
+    assert "missed no floor" in outcome.stdout
 
 
 def test_a_users_suite_reports_everything_and_fails_under_a_floor(command, suite):
