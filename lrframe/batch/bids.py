@@ -95,11 +95,17 @@ class Inheritance:
         return self._listings[folder]
 
 
-def derived_sidecars(root: Path, image: Path, sources: list[Path], given: str | None) -> dict[str, bytes]:
-    """Return all that applies to an image, in its own sidecars, since the derivative has none to inherit."""
+def derived_sidecars(
+    root: Path, image: Path, found: list[Path], sources: list[Path], given: str | None
+) -> dict[str, bytes]:
+    """Return all that applies to an image, in its own sidecars, since the derivative has none to inherit.
+
+    `found` are the sidecars of a magnitude and its phase, either of which `image` may be.
+    """
+    applying = (path for path in dict.fromkeys(found) if applies_to(path, image))
     sidecars: dict[str, bytes] = {}
     facts: dict[str, Any] = {"SkullStripped": False}
-    for path in Inheritance(root).sidecars(image):
+    for path in sorted(applying, key=lambda path: (len(path.parts), len(path.name))):
         sidecars[suffix := path.suffix.lower()] = read_sidecar(path)
         if suffix == ".json" and isinstance(table := json.loads(sidecars[".json"], strict=False), dict):
             facts |= table

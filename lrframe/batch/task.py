@@ -145,7 +145,7 @@ def _load(scan: Scan, path: Path, job: Job) -> list[Image]:
     if not scan.is_bids or image.source is None:
         return [image]
     sources = [scan.files[0], *filter(None, [scan.phase])]
-    sidecars = bids.derived_sidecars(Path(job.input), path, sources, job.given_contents)
+    sidecars = bids.derived_sidecars(Path(job.input), path, scan.sidecars, sources, job.given_contents)
     modality = scan.modality or None
     source = dataclasses.replace(image.source, sidecars=sidecars)
     return [dataclasses.replace(image, source=source, modality=modality, units=units_of(sidecars))]
