@@ -97,7 +97,7 @@ class Job(Settings):
             raise InputError(f"{self.input}: no such folder")
         with protecting([source]):
             check_not_input(Path(self.output))
-        pipeline = Pipeline.load(self.pipeline) if isinstance(self.pipeline, str) else self.pipeline
+        pipeline = Pipeline.load(self.pipeline)
         said = {key: value for key in ("sigma_factor", "modality") if (value := getattr(self, key)) is not None}
         strength = pipeline.strength if self.strength is None else self.strength
         pipeline = pipeline.replace(noise=pipeline.noise.replace(**said), strength=strength)

@@ -21,7 +21,7 @@ from lrframe.io.atomic import make_folder
 from lrframe.io.contents import BIDS_SUFFIXES
 from lrframe.io.formats import known_suffix
 from lrframe.io.identifiers import without_identifiers
-from lrframe.io.names import DICOM_SUFFIXES, RECORD_SUFFIX, files_named, files_under, record_path
+from lrframe.io.names import DICOM_SUFFIXES, RECORD_SUFFIX, files_under, files_with_stem, record_path
 from lrframe.io.sidecars import as_json, facts_of, read_sidecar
 from lrframe.io.temporaries import temporary_for, uninterrupted
 from lrframe.jobs.outputs import Outputs
@@ -100,7 +100,7 @@ def content_of(path: Path, root: Path) -> Path | bytes:
 
 
 def _has_scan(sidecar: Path) -> bool:
-    return any(map(known_suffix, files_named(sidecar.parent, sidecar.stem)))
+    return any(map(known_suffix, files_with_stem(sidecar.parent, sidecar.stem)))
 
 
 def dataset_files(root: Path, target: Path) -> dict[str, bytes]:

@@ -5,10 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from lrframe.cli.options import (
-    Overwrite,
-    app,
-)
+from lrframe.cli.options import Overwrite, app
 from lrframe.cli.terminal import explained_failures, progress_bar
 
 

@@ -1,15 +1,7 @@
 """`lrframe info` and `lrframe convert`."""
 
 import lrframe
-from lrframe.cli.options import (
-    Dtype,
-    Like,
-    Overwrite,
-    Scan,
-    Series,
-    Target,
-    app,
-)
+from lrframe.cli.options import Dtype, Like, Overwrite, Scan, Series, Target, app
 from lrframe.cli.terminal import explained_failures, say
 
 

@@ -4,9 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from lrframe.cli.options import (
-    app,
-)
+from lrframe.cli.options import app
 from lrframe.cli.terminal import explained_failures
 
 

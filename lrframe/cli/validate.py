@@ -7,11 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from lrframe.cli.options import (
-    Overwrite,
-    Workers,
-    app,
-)
+from lrframe.cli.options import Overwrite, Workers, app
 from lrframe.cli.terminal import explained_failures
 
 

@@ -75,7 +75,7 @@ def is_dicom_target(path: Path) -> bool:
     return path.suffix.lower() in DICOM_SUFFIXES or not looks_like_file or (path.is_dir() and not known_suffix(path))
 
 
-def files_named(folder: Path, stem: str) -> list[Path]:
+def files_with_stem(folder: Path, stem: str) -> list[Path]:
     """Return the files in a folder that have this stem and may be images.
 
     In a crowded folder each possible name is tried instead, so that a cohort's time grows only with its size.

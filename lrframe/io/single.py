@@ -20,7 +20,7 @@ from lrframe.io.finding import files_of
 from lrframe.io.formats import format_of, known_suffix, suffixes_in_words
 from lrframe.io.guard import check_not_input, is_protected, protect
 from lrframe.io.identifiers import without_identifiers
-from lrframe.io.names import files_named, record_path, split_name
+from lrframe.io.names import files_with_stem, record_path, split_name
 from lrframe.io.sidecars import SIDECAR_SUFFIXES, facts_of, modality_of, read_sidecars, spellings, units_of
 from lrframe.io.storage import exact_type, storage_type, to_physical
 from lrframe.plugin.format import Format, Output
@@ -215,7 +215,9 @@ def _is_file_of(file: Path, source: Path) -> bool:
 
 def _namesakes(folder: Path, stem: str, own: list[Path]) -> list[Path]:
     """Return the other images whose sidecars would have this stem."""
-    paths = [path for path in files_named(folder, stem) if not any(one.exists() and one.samefile(path) for one in own)]
+    paths = [
+        path for path in files_with_stem(folder, stem) if not any(one.exists() and one.samefile(path) for one in own)
+    ]
     return [path for path in paths if known_suffix(path) == path.name[len(stem) :].lower()]
 
 

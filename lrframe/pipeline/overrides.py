@@ -36,18 +36,18 @@ def apply_change(document: dict[str, Any], change: dict[str, Any], registry: Reg
         if type(number) is not int or not 1 <= number <= len(variants):
             raise InputError(f"variant = {number!r}: should be from 1 to {len(variants)}")
         document = {"variant": [variants[number - 1]]}
-    for key, value in _dotted(change):
+    for key, value in dotted_keys(change):
         with located(f"cannot set {key}"):
             if number and key.split(".")[0] in _OUTSIDE_STAGES:
                 raise InputError("it belongs to the whole pipeline, not to a variant")
             apply_override(document, key, value, registry)
 
 
-def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted_keys(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the values of nested tables by their whole keys. A plugin's name resets it, so that comes first."""
     for key, value in sorted(table.items(), key=lambda item: item[0] != "name"):
         if isinstance(value, dict) and prefix.count(".") < _DEEPEST_KEY:
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from dotted_keys(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

@@ -11,6 +11,7 @@ from pydantic import model_validator
 from lrframe._core.settings import Settings, parameter
 from lrframe.errors import InputError
 from lrframe.pipeline import Pipeline
+from lrframe.pipeline.overrides import dotted_keys
 from lrframe.plugin.registry import PIPELINE, Registry
 
 
@@ -44,7 +45,7 @@ class Candidate:
 
 
 def candidates_of(methods: Methods, floors: dict[str, float], folder: Path, registry: Registry) -> list[Candidate]:
-    overrides = dict(_dotted(methods.set))
+    overrides = dict(dotted_keys(methods.set))
     candidates = []
     for name, pipeline in _pipelines(methods, folder, registry):
         _check_overrides(pipeline, overrides, registry)
@@ -60,15 +61,6 @@ def _pipelines(methods: Methods, folder: Path, registry: Registry) -> Iterator[t
         pipeline = Pipeline.from_document({"stage": [{"similarity": similarity, "solver": solver}]}, registry=registry)
         names = (one if isinstance(one, str) else _label(one["name"], one) for one in (similarity, solver))
         yield " + ".join(names), pipeline
-
-
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads an unquoted dotted key as nested tables. A plugin's name goes first, since it resets the rest."""
-    for key, value in sorted(table.items(), key=lambda item: item[0] != "name"):
-        if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def _check_overrides(pipeline: Pipeline, overrides: Mapping[str, Any], registry: Registry) -> None:

@@ -55,7 +55,7 @@ def table(found: list[Series]) -> str:
 
 def _cells(stack: Stack, description: str) -> tuple[str, str, str]:
     affine, misfit = affine_of(stack)
-    shape = (*stack.first.shape[::-1], len(stack.slices)) if stack.is_placed else stack.first.shape
+    shape = stack.spatial_shape
     sizes = [f"{sum(affine[:3, axis] ** 2) ** 0.5:.3g}" for axis in range(len(shape))]
     return (
         " x ".join(map(str, shape + stack.series_shape)),

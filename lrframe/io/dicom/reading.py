@@ -166,7 +166,7 @@ class _Canvas:
     def __init__(self, stack: Stack, header: Dataset) -> None:
         self.stack, self._header = stack, header
         is_colour = stack.first.is_colour
-        in_space = (*stack.first.shape[::-1], len(stack.slices)) if stack.is_placed else stack.first.shape
+        in_space = stack.spatial_shape
         self._axes = "xyz"[: len(in_space)] + "t" * len(stack.series_shape) + "c" * is_colour
         shape = in_space + stack.series_shape + (3,) * is_colour
         check_fits(shape, stored_type(header))

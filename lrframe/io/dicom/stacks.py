@@ -47,6 +47,10 @@ class Stack:
         return _is_placed(self.first)
 
     @property
+    def spatial_shape(self) -> Shape:
+        return (*self.first.shape[::-1], len(self.slices)) if self.is_placed else self.first.shape
+
+    @property
     def is_measured(self) -> bool:
         """Whether it holds intensities with noise, and not angles or values worked out from other images."""
         return self.kind not in _KEPT_AS_THEY_ARE
