@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Mask
-from lrframe._core.chunks import Window, spans
+from lrframe._core.chunks import Window, spans, widened, within
 from lrframe._core.threads import Workers
 from lrframe.engine import peaks
 from lrframe.engine.filters import gaussian_taps, sampled_filter
@@ -27,7 +27,6 @@ Reader: TypeAlias = Callable[[Window], tuple[Floats, Array]]
 _WIDTHS = (0.1, 0.55, 0.8, 1.2, 1.8, 2.7)
 _TILE = {2: (1, 512, 512), 3: (48, 48, 192)}
 _NEIGHBOURHOOD = {2: 12, 3: 4}
-_SPREAD_SAMPLES = 30_000
 _USUALLY_REMOVED, _SPECKLE_MARGIN = 0.95, 1.18
 # Where a background is read: all round a circle, or at a cube's faces and edges. Those along a row are in the cache,
 # so they come first.
@@ -49,15 +48,12 @@ def keep_features(
     def search(core: Window) -> list[Array]:
         if not usable[core].any():
             return []
-        window = tuple(
-            slice(max(span.start - margin, 0), min(span.stop + margin, length))
-            for span, margin, length in zip(core, filters[-1].surround.max(axis=0), usable.shape, strict=True)
-        )
+        window = widened(core, filters[-1].surround.max(axis=0), usable.shape)
         noisy, level = np.empty((2, *usable[window].shape), np.float32)
         with np.errstate(all="ignore"):
             noisy[...], level[...] = read(window[missing:])
         tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level, is_multiplicative)
-        return list(_search(tile, [span.start for span in window], core, filters, _NEIGHBOURHOOD[grid.dimensions]))
+        return list(_search(tile, window, within(core, window), filters, _NEIGHBOURHOOD[grid.dimensions]))
 
     cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions]))
     features = np.concatenate([np.empty(0, peaks.FEATURE), *itertools.chain(*workers.map(search, cores))])
@@ -82,27 +78,21 @@ def _matched_filter(widths: Array) -> MatchedFilter:
 
 
 def _search(
-    tile: Tile, corner: list[int], core: Window, filters: list[MatchedFilter], neighbourhood: int
+    tile: Tile, window: Window, core: Window, filters: list[MatchedFilter], neighbourhood: int
 ) -> Iterator[Array]:
-    """Yield each filter's features in `core`, a part of the volume that lies in the tile at `corner`."""
-    core = tuple(slice(span.start - start, span.stop - start) for span, start in zip(core, corner, strict=True))
+    """Yield each filter's features in `core`, a part of the tile, which is the volume's `window`."""
     residual, first = peaks.residual(tile), tuple(span.start for span in core)
-    # No spectrum is exact at every scale, so each filter's spread is measured. It is scaled up for speckle's bright
-    # tail, or where the stages have removed less of the noise than usual.
-    removed = _spread(residual[core], tile.usable[core]) / _USUALLY_REMOVED
-    margin = _SPECKLE_MARGIN if tile.is_multiplicative else 1 / min(removed or 1, 1)
     for number, matched in enumerate(filters):
         samples = tuple(slice(span.start, span.stop, step) for span, step in zip(core, matched.strides, strict=True))
         values, usable = sampled_filter(residual, matched.taps, samples), tile.usable[samples].copy()
-        if spread := margin * _spread(values, usable):
-            features = peaks.find_features(tile, matched, Response(values, usable, first, spread, neighbourhood))
-            features["place"] += corner
+        # No spectrum is exact at every scale, so each filter's spread is measured.
+        spread = peaks.spread_of(values, usable)
+        if number == 0:
+            # It is scaled up for speckle's bright tail, or where the stages have removed less of the noise than usual.
+            margin = _SPECKLE_MARGIN if tile.is_multiplicative else max(_USUALLY_REMOVED / (spread or 1), 1)
+        if spread:
+            response = Response(values, usable, first, margin * spread, neighbourhood)
+            features = peaks.find_features(tile, matched, response)
+            features["place"] += [span.start for span in window]
             features["filter"] = number
             yield features
-
-
-def _spread(values: Floats, usable: Mask) -> float:
-    """Return a standard deviation about zero, from the mean size: the features themselves hardly move that."""
-    rows = np.s_[:, :: np.count_nonzero(usable) // _SPREAD_SAMPLES | 1]
-    total, count = np.sum(np.abs(values[rows]) * usable[rows]), np.count_nonzero(usable[rows])
-    return float(total / max(count, 1) / peaks.MEAN_SIZE_OF_NORMAL)
