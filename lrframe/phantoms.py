@@ -68,7 +68,8 @@ def lesions(
     generator = np.random.default_rng(rng)
     added = np.zeros(tissue.shape, np.float32)
     kinds = itertools.cycle(itertools.product(contrasts, widths))
-    for place in itertools.product(*(range(min(6, length // 2), max(length - 4, 1), 12) for length in tissue.shape)):
+    places = (range(min(6, length // 2), max(length - 4, length // 2 + 1), 12) for length in tissue.shape)
+    for place in itertools.product(*places):
         if tissue[place]:
             contrast, width = next(kinds)
             offsets = np.indices((width,) * tissue.ndim).reshape(tissue.ndim, -1).T

@@ -117,13 +117,13 @@ def as_noise_scan(scan: ImageLike | None, phase: ImageLike | None, units: str | 
         return with_phase(as_image(scan, None, None), phase, units)
 
 
-def options_of_each(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
-    """Give each of several scans its own of the options that may be lists. A noise scan can serve them all."""
+def options_of_each(options: dict[str, Any], count: int, keys: Sequence[str] = OF_EACH_SCAN) -> list[dict[str, Any]]:
+    """Give each of several scans its own of the options in `keys`. One value serves all, but no phase or reference."""
     each = [dict(options) for _ in range(count)]
-    for key in (key for key in OF_EACH_SCAN if options.get(key) is not None):
+    for key in (key for key in keys if options.get(key) is not None):
         values = options[key] if isinstance(options[key], list | tuple) else [options[key]]
-        if len(values) != count and (key == "phase" or len(values) != 1):
-            raise InputError(f"give one {key.replace('_', ' ')} for each scan: there are {len(values)} for {count}")
+        if len(values) != count and (key in ("phase", "reference") or len(values) != 1):
+            raise InputError(f"give one --{key.replace('_', '-')} for each scan: there are {len(values)} for {count}")
         for index, own in enumerate(each):
             own[key] = values[index % len(values)]
     return each

@@ -44,7 +44,10 @@ def _gather(window: Floats, corners: Indices, offsets: Indices, lengths: Indices
 
     `corners` is (groups, members). `offsets` and `lengths` cut a patch into runs, as `_runs` does.
     """
-    members, voxels = corners.shape[1], lengths.sum()
+    members, voxels = corners.shape[1], 0
+    # Loading a cached kernel that calls `sum` would import SciPy's BLAS.
+    for length in lengths:
+        voxels += length
     for group in range(len(corners)):
         scale, start = scales[group], group * members * voxels
         for run in range(len(offsets)):

@@ -12,7 +12,7 @@ import numpy as np
 
 import lrframe
 from lrframe._core.threads import Workers
-from lrframe.denoising.inputs import ImageLike, as_image
+from lrframe.denoising.inputs import OF_EACH_SCAN, ImageLike, as_image, options_of_each
 from lrframe.denoising.objects import check_axes_known
 from lrframe.denoising.objects.companions import plain, plain_companions
 from lrframe.denoising.options import Options, Request
@@ -36,7 +36,7 @@ Images: TypeAlias = ImageLike | Sequence[ImageLike]
 _log = logging.getLogger(__name__)
 # Of 30 candidates that are no better than the start, one seems better by this much in 4% of searches.
 _STANDARD_ERRORS = 3
-_OF_EACH_SCAN = ("sigma", "mask", "guide", "labels", "phase", "noise_scan", "noise_phase")
+_OF_EACH_SCAN = ("sigma", "mask", "guide", "labels", *OF_EACH_SCAN)
 _STREAM = int.from_bytes(b"tune")
 
 
@@ -106,7 +106,10 @@ def tune(
     sources, rng, samples = _listed(image), np.random.default_rng([seed, _STREAM]), {}
     if refused := options.keys() & {"pilot", "strength", "overrides"}:
         raise TypeError(f"tune takes no {' or '.join(sorted(refused))}")
-    each = _options_of_each(len(sources), reference=reference, **{key: options.pop(key, None) for key in _OF_EACH_SCAN})
+    if not sources:
+        raise InputError("give at least one scan")
+    lists = {key: options.pop(key, None) for key in _OF_EACH_SCAN} | {"reference": reference}
+    each = options_of_each(lists, len(sources), list(lists))
     axes, voxel_size = options.pop("axes", None), options.pop("voxel_size", None)
     with Workers(workers) as pool:
         for number, (source, own) in enumerate(zip(sources, each, strict=True), start=1):
@@ -152,19 +155,6 @@ def _listed(given: Any) -> list[Any]:
 def _name(source: ImageLike, number: int) -> str:
     path = (source.source and source.source.path) if isinstance(source, Image) else source
     return f"scan {number}" + (f" ({path})" if isinstance(path, str | os.PathLike) else "")
-
-
-def _options_of_each(count: int, **options: Any) -> list[dict[str, Any]]:
-    if not count:
-        raise InputError("give at least one scan")
-    lists = {key: _listed(value) for key, value in options.items()}
-    for key, values in lists.items():
-        is_shared = len(values) == 1 and (key not in ("reference", "phase") or values[0] is None)
-        if len(values) != count and not is_shared:
-            raise InputError(
-                f"give one --{key.replace('_', '-')} for each scan, in order; got {len(values)} for {count} scans"
-            )
-    return [{key: values[index % len(values)] for key, values in lists.items()} for index in range(count)]
 
 
 def _metric(objective: Metric | str | None, has_reference: bool, repeats: bool, registry: Registry) -> Metric | None:

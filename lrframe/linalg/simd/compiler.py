@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,7 +32,9 @@ def kernel(function: Function) -> Function:
     """
     callees = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
     with cache_for(*sorted({inspect.getfile(one) for one in [function, *callees]})) as can_cache:
-        compiled = numba.njit(cache=can_cache, **_OPTIONS)(function)
+        compiled: Any = numba.njit(**_OPTIONS)(function)
+        if can_cache:
+            compiled._cache = _QuickCache(function)
     _notice.kernels.add(compiled)
     return cast(Function, compiled)
 
@@ -74,6 +78,15 @@ def _cache_folder(*source_files: str) -> str | None:
     except OSError:
         return None
     return str(folder)
+
+
+class _QuickCache(FunctionCache):
+    """Numba would first import all that compiling needs, SciPy's BLAS included. Cached code needs only its runtime."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 class _CompileNotice(event.Listener):

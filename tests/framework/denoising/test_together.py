@@ -117,7 +117,7 @@ def test_two_series_of_one_dicom_folder_are_denoised_together(command, tmp_path)
         (["a.nii", "b.nii", "small.nii"], "written to a folder"),
         (["a.nii", "b.nii", "out", "--series", "1,2,3"], "one series for each input"),
         (["a.nii", "b.nii", "."], "is never overwritten"),
-        (["a.nii", "b.nii", "out", "--phase", "a.nii"], "one phase for each scan"),
+        (["a.nii", "b.nii", "out", "--phase", "a.nii"], "one --phase for each scan"),
         (["a.nii", "out.nii", "--noise-volumes", 1], "need a series"),
         (["run.nii", "out.nii", "--noise-volumes", 9], "the series has only 6 volumes"),
         (["run.nii", "out.nii", "--noise-volumes", 3], "not all of the last 3 volumes hold only noise"),

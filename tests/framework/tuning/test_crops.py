@@ -37,3 +37,8 @@ def test_crops_carry_their_own_part_of_a_guide_or_labels(role, similarity, gain)
         lrframe.tune(noisy, **options, **{role: values}).trials[0].score for values in (clean, np.roll(clean, 30, 0))
     )
     assert aligned > shifted + gain
+
+
+@pytest.mark.parametrize("slices", range(1, 12))
+def test_lesions_fit_a_slab_of_any_thickness(slices):
+    assert phantoms.lesions(np.ones((30, 30, slices), bool)).any()
