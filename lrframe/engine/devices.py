@@ -27,7 +27,7 @@ def check_device(device: str, stages: Iterable[AnyStage]) -> None:
 
 def _require_gpu() -> None:
     if importlib.util.find_spec("numba_cuda") is None:
-        raise InputError("--device cuda needs the cuda extra: pip install 'lrframe[cuda]'")
+        raise InputError("--device cuda needs the 'cuda' extra, as in pip install '.[cuda]'")
     from numba import cuda
 
     if not cuda.is_available():

@@ -210,7 +210,7 @@ def _mean(values: Floats, usable: Mask, bell: Floats, place: Voxel) -> tuple[flo
             total += where(weight > 0.0, load_first(values, start, count, LANES) - centre, 0.0) * weight
             squares, weights = squares + weight * weight, weights + weight
     whole = sum_lanes(weights)
-    return centre + np.float64(sum_lanes(total) / whole), sum_lanes(squares) / whole
+    return float(np.float64(centre) + sum_lanes(total) / whole), sum_lanes(squares) / whole
 
 
 @inline

@@ -89,7 +89,7 @@ def _by_values(image: Image, values: Array) -> Contents | None:
     if any(_spans(values, -half, half) for half in _SIGNED_TURNS):
         return Contents("phase", "its values span exactly one cycle")
     if _are_fractions(values) and np.mean(values[values != 0] == 1) > _CERTAIN_SHARE:
-        return Contents("labels", "its values are tissue fractions")
+        return Contents("labels", "its values are those of a mask, or tissue fractions")
     return None
 
 

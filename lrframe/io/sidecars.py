@@ -69,7 +69,7 @@ def read_sidecar(path: Path) -> bytes:
 
 
 def modality_of(sidecars: dict[str, bytes]) -> str | None:
-    return _text(sidecars, "Modality").upper() or None
+    return _text(sidecars, "Modality").upper() or ("MR" if ".bval" in sidecars else None)
 
 
 def units_of(sidecars: dict[str, bytes]) -> str | None:

@@ -102,7 +102,7 @@ class _CompileNotice(event.Listener):
             return
         self._given = True
         if dispatcher.stats.cache_path:
-            _log.info("Compiling kernels for this processor. This happens once and takes up to 30 s.")
+            _log.info("Compiling kernels for this processor. This takes up to 30 s, once for each kind of scan.")
         else:
             _log.warning("Compiling kernels on every run: set NUMBA_CACHE_DIR to a folder that can be written.")
 

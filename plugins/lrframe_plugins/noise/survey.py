@@ -94,7 +94,7 @@ class Survey:
         """Survey some volumes, each with its usable voxels. Threads take a volume each, or share a single one."""
         if len(pairs) == 1:
             return [cls.of(*pairs[0], lattice, distribution, run)]
-        return list(run(lambda pair: cls.of(*pair, lattice, distribution, map), pairs))
+        return list(run(lambda pair: cls.of(pair[0], pair[1], lattice, distribution, map), pairs))
 
     @classmethod
     def pooled(cls, surveys: list[Self]) -> Self:

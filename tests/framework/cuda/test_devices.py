@@ -55,7 +55,7 @@ def test_a_numbered_stage_is_checked_once_the_image_has_chosen_it(monkeypatch):
 
 def test_a_missing_extra_is_named(no_work, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
-    with pytest.raises(lrframe.InputError, match=r"pip install 'lrframe\[cuda\]'"):
+    with pytest.raises(lrframe.InputError, match=r"pip install '\.\[cuda\]'"):
         lrframe.denoise(NOISY, device="cuda")
 
 

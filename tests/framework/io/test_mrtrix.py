@@ -151,7 +151,7 @@ def test_another_scans_json_is_not_taken_on(command):
     Path("out.json").write_text('{"Modality": "CT"}')
     assert "would be taken for a sidecar" in command("convert", "in.mif", "out.mif").stderr
     assert command("convert", "in.mif", "out.mif", "--overwrite").exit_code == 0
-    assert lrframe.load("out.mif").modality is None
+    assert lrframe.load("out.mif").modality == "MR"
 
 
 def test_a_sidecars_text_stays_text():

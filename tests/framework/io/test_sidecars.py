@@ -122,3 +122,10 @@ def test_a_new_image_does_not_adopt_sidecars(command, two_scans):
     Path("out.nii").unlink()
     assert "would be taken for a sidecar" in command("convert", "t1.nii", "out.nii").stderr
     assert sorted(path.name for path in Path().glob("out*")) == ["out.bval", "out.json"]
+
+
+def test_b_values_mean_mr(tmp_path):
+    lrframe.save(lrframe.Image(np.ones((4, 4, 4, 2), np.float32)), tmp_path / "scan.nii")
+    assert lrframe.load(tmp_path / "scan.nii").modality is None
+    (tmp_path / "scan.bval").write_text("0 1000")
+    assert lrframe.load(tmp_path / "scan.nii").modality == "MR"
