@@ -97,3 +97,9 @@ def test_a_level_can_be_given_for_each_volume_of_a_magnitude():
     windows = one_stage(Svd(), Window(search_radius=2), series="joint", patch_size=1, step=2)
     result = lrframe.denoise(noisy, pipeline=windows, sigma=sigmas.reshape(1, 1, 1, -1), noise="rician", workers=1)
     assert np.abs((result.data - clean)[HEAD > 80].mean(axis=0)).max() < 0.02 * clean[HEAD > 80].mean()
+
+
+def test_each_volume_of_a_very_long_series_gets_its_level():
+    gains = np.where(np.arange(500) % 100 == 7, 3, 1)
+    noisy = gains * phantoms.with_noise(HEAD[..., 6:14, None].repeat(500, axis=3), 6)
+    np.testing.assert_allclose(levels_of(lrframe.estimate_noise(noisy), 500), 6 * gains, rtol=0.1)

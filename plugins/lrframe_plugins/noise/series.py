@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lrframe.plugin import Array, Mask
+from lrframe.plugin import Array, Indices, Mask
 from lrframe_plugins.noise.distribution import Distribution
 from lrframe_plugins.noise.lattice import Lattice
 from lrframe_plugins.noise.scales import bounded_by_blocks, scales_from_blocks, scales_from_residuals
@@ -16,6 +16,8 @@ from lrframe_plugins.noise.survey import Survey
 
 LONG_SERIES = 11
 _MOST_COMPONENTS = 4
+# The work grows with the cube of the volumes, so a longer series is dealt at random into sets of this size.
+_MOST_TOGETHER = 400
 _SAMPLED_VOXELS, _VOXELS_FOR_SCALES = 20_000, 4000
 _MEAN_VOLUMES, _VOXELS_AT_ONCE = 24, 2**16
 # In logarithms: how far a component's spread may be from its noise if no quieter one differs, and a map's error then.
@@ -42,26 +44,27 @@ class Series:
         A short series comes with a survey of each volume, since so few cannot predict one another.
         """
         count, voxels = len(self.volumes), int(np.count_nonzero(self.usable))
-        if voxels < 2 * count:
+        sets = np.array_split(np.random.default_rng(0).permutation(count), math.ceil(count / _MOST_TOGETHER))
+        sets = [np.sort(chosen) for chosen in sets]
+        if voxels < 2 * len(sets[0]):
             return None
-        sample = sample_voxels(self.volumes, self.usable)
-        covariance = np.cov(sample, bias=True)
-        values = np.linalg.eigvalsh(covariance)
-        if values[count // 4] <= 1e-12 * values[-1]:
-            return None
-        few = sample[:, :: sample.shape[1] // _VOXELS_FOR_SCALES | 1]
-        if own is None:
-            covariance_of_all = covariance + 1e-3 * values[count // 4] * np.eye(count)
-            scales = scales_from_residuals(few, covariance_of_all, self.distribution)
-        else:
-            scales = scales_from_blocks(own)
+        sampled, columns = _sampled_columns(self.volumes, self.usable)
+        scales, means = np.empty((2, count))
+        for chosen in sets:
+            sample = np.array([columns[index].take(sampled) for index in chosen], float)
+            covariance = np.cov(sample, bias=True)
+            values = np.linalg.eigvalsh(covariance)
+            if (quiet := values[len(chosen) // 4]) <= 1e-12 * values[-1]:
+                return None
+            few = sample[:, :: len(sampled) // _VOXELS_FOR_SCALES | 1]
+            regular, means[chosen] = covariance + 1e-3 * quiet * np.eye(len(chosen)), few.mean(axis=1)
+            scales[chosen] = scales_from_blocks(own) if own else scales_from_residuals(few, regular, self.distribution)
         # Counts vary more in a brighter frame, whatever its level.
-        spreads = (
-            scales * np.sqrt(self.distribution.variance(few.mean(axis=1), np.inf))
-            if self.distribution.counts_events
-            else scales
-        )
-        weights, excess = _quiet_weights(covariance, spreads, sample.shape[1], voxels)
+        spreads = scales * np.sqrt(self.distribution.variance(means, np.inf) if self.distribution.counts_events else 1)
+        # The last set stands for all in the common level.
+        of_set, excess = _quiet_weights(covariance, spreads[chosen], len(sampled), voxels)
+        weights = np.zeros((len(of_set), count))
+        weights[:, chosen] = of_set
         if (survey := self._read_components(weights, excess, spreads)) is None:
             return None
         survey = survey.divided(self._spread_per_sigma(survey, weights, scales))
@@ -147,13 +150,12 @@ class Series:
         return spread
 
 
-def sample_voxels(volumes: Array, usable: Mask) -> Array:
-    """Return (volumes, voxels) from all over the usable part."""
+def _sampled_columns(volumes: Array, usable: Mask) -> tuple[Indices, Array]:
+    """Return voxels from all over the usable part, and the (volumes, voxels) that they index."""
     voxels = np.flatnonzero(usable)
-    places = np.unravel_index(voxels[:: len(voxels) // max(_SAMPLED_VOXELS, 20 * len(volumes)) + 1], usable.shape)
+    places = np.unravel_index(voxels[:: len(voxels) // _SAMPLED_VOXELS + 1], usable.shape)
     columns, order = _as_columns(volumes)
-    indices = np.ravel_multi_index([places[axis] for axis in order], [usable.shape[axis] for axis in order])
-    return columns.take(indices, axis=1).astype(float)
+    return np.ravel_multi_index([places[axis] for axis in order], [usable.shape[axis] for axis in order]), columns
 
 
 def _as_columns(volumes: Array) -> tuple[Array, Array]:
