@@ -62,21 +62,28 @@ def _project(image: Floats, rows: Floats, radians: Array, is_adjoint: bool) -> N
 
     A pixel's shadow is a triangle of unit area, whose half-width is the larger of |cos| and |sin|.
     """
-    size, centre = len(image), len(image) // 2
-    for view in range(len(rows)):
-        cos, sin, row = np.cos(radians[view]), np.sin(radians[view]), rows[view]
-        slope = 1 / max(abs(cos), abs(sin))
-        for y in range(size):
-            reach = int(np.sqrt(centre**2 - (y - centre) ** 2))
-            for x in range(centre - reach, min(centre + reach + 1, size)):
-                place = centre + (x - centre) * cos - (y - centre) * sin
-                low = min(int(place), size - 2)
-                near, far = (
-                    max(1 - abs(place - low) * slope, 0.0) * slope,
-                    max(1 - abs(low + 1 - place) * slope, 0.0) * slope,
-                )
+    (views, size), centre, flat = rows.shape, len(image) // 2, rows.ravel()
+    cosines, sines = np.cos(radians).astype(np.float32), np.sin(radians).astype(np.float32)
+    slopes, zero, one = np.float32(1) / np.maximum(np.abs(cosines), np.abs(sines)), np.float32(0), np.float32(1)
+    lows, nears, fars = np.empty(views, np.uint32), np.empty(views, np.float32), np.empty(views, np.float32)
+    for y in range(size):
+        reach = int(np.sqrt(centre**2 - (y - centre) ** 2))
+        for x in range(centre - reach, min(centre + reach + 1, size)):
+            across, down = np.float32(x - centre), np.float32(y - centre)
+            # One pixel's views share no detector, so no sum waits for another, and this loop takes many at once.
+            for view in range(views):
+                place = np.float32(centre) + across * cosines[view] - down * sines[view]
+                low, slope = min(np.trunc(place), np.float32(size - 2)), slopes[view]
+                lows[view] = np.int32(view * size) + np.int32(low)
+                nears[view] = max(one - abs(place - low) * slope, zero) * slope
+                fars[view] = max(one - abs(low + one - place) * slope, zero) * slope
+            value = image[y, x]
+            for view in range(views):
+                near, far = lows[view], np.uint32(lows[view] + 1)
                 if is_adjoint:
-                    image[y, x] += near * row[low] + far * row[low + 1]
+                    value += nears[view] * flat[near] + fars[view] * flat[far]
                 else:
-                    row[low] += near * image[y, x]
-                    row[low + 1] += far * image[y, x]
+                    flat[near] += nears[view] * value
+                    flat[far] += fars[view] * value
+            if is_adjoint:
+                image[y, x] = value
