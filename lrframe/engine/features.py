@@ -5,6 +5,7 @@ filters of several widths search what was removed, and under each one that finds
 noisy image's mean. The tiles depend on the image's shape alone, and all are searched before any is changed.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -43,7 +44,7 @@ def keep_features(
     missing = 3 - grid.dimensions
     estimate, usable = estimate[(None,) * missing], usable[(None,) * missing]
     sizes = np.array([grid.voxel_size[axis] for axis in grid.axes])
-    filters = [_matched_filter(width * sizes.min() / sizes) for width in _WIDTHS]
+    filters = [_matched_filter(tuple(width * sizes.min() / sizes)) for width in _WIDTHS]
 
     def search(core: Window) -> list[Array]:
         if not usable[core].any():
@@ -62,9 +63,10 @@ def keep_features(
     peaks.put_back(estimate, usable, np.concatenate([features[::-1], features]), tuple(one.bell for one in filters))
 
 
-def _matched_filter(widths: Array) -> MatchedFilter:
+@functools.lru_cache(maxsize=64)
+def _matched_filter(widths: tuple[float, ...]) -> MatchedFilter:
     directions = np.array(_DIRECTIONS[len(widths)])
-    widths = np.pad(widths, (3 - len(widths), 0), constant_values=_WIDTHS[0])
+    widths = (_WIDTHS[0],) * (3 - len(widths)) + widths
     radii = [round(2 * width) for width in widths]
     taps = tuple(map(gaussian_taps, widths, radii))
     strides = tuple(max(int(width + 0.4), 1) for width in widths)
