@@ -7,11 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from lrframe.cli.options import (
-    Overwrite,
-    Workers,
-    app,
-)
+from lrframe.cli.options import Overwrite, Workers, app
 from lrframe.cli.terminal import explained_failures
 
 
@@ -25,7 +21,7 @@ def validate(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score pipelines on real scans, or on clean images with added noise. Exit status 1 if a score is too poor."""
+    """Score pipelines on real scans or with added noise. Exit status 1 if a score is too poor."""
     from lrframe.validation.outputs import validate_suite
 
     folder = output or Path("validation", datetime.now().strftime("%Y%m%d-%H%M%S"))

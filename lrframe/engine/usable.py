@@ -1,5 +1,9 @@
 """Tell data from what is not: NaN, infinities, zero-filled background and padding."""
 
+import itertools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Mask
@@ -14,37 +18,48 @@ _SPECKLED = 0.2
 _UNUSABLE, _USABLE, _SMALL, _LARGE, _VISITING = range(5)
 
 
-def drop_background(volume: Floats, usable: Mask) -> None:
-    """Take out of `usable`, in place, the large regions that are filled with one value. Both are C-ordered."""
-    zeros, least, at_least = _count_fillers(volume.ravel(), usable.ravel())
+def drop_background(volume: Floats, usable: Mask, run: Callable[..., Any] = map) -> None:
+    """Take out of `usable`, in place, the large regions that are filled with one value. Both are C-ordered.
+
+    `run` is like `map`, and may use threads.
+    """
+    counts = run(lambda layer: _count_fillers(volume[layer].ravel(), usable[layer].ravel()), layers_of(volume.shape))
+    zeros, lowest, at_lowest = np.transpose(list(counts))
+    least = float(lowest.min())
     # CT pads the corners of its field of view with a value under air's.
-    for filler, count in [(0.0, zeros), (least, at_least)]:
+    for filler, count in [(0.0, zeros.sum()), (least, at_lowest[lowest == least].sum())]:
         if count >= min(_LEAST_REGION, volume.size):
-            _drop_regions(volume, usable, filler)
+            _drop_regions(volume, usable, filler, run)
 
 
-def _drop_regions(volume: Floats, usable: Mask, filler: float) -> None:
+def _drop_regions(volume: Floats, usable: Mask, filler: float, run: Callable[..., Any]) -> None:
     """Drop the large connected regions, unless random zeros formed them, as in low counts or clipped noise."""
     shape = (1,) * (3 - volume.ndim) + volume.shape
     states = usable.view(np.uint8).reshape(shape)
     _sort_regions(volume.reshape(shape), states, filler, min(_LEAST_REGION, volume.size))
-    edges, specks = _count_specks(states)
+    layers = [layer[0] for layer in layers_of(shape)]
+    edges, specks = np.sum(list(run(lambda layer: _count_specks(states, layer.start, layer.stop), layers)), axis=0)
     solid = (
         _solid_parts((states >= _SMALL).reshape(volume.shape)).reshape(shape) if specks > _SPECKLED * edges else None
     )
-    for layer in layers_of(shape):
+
+    def drop(layer: slice) -> None:
         states[layer] = (states[layer] != _UNUSABLE) & ~(states[layer] == _LARGE if solid is None else solid[layer])
+
+    list(run(drop, layers))
 
 
 def _solid_parts(zeros: Mask) -> Mask:
-    # Imported here because it is slow to load and few images need it.
-    from scipy import ndimage
-
     long_axes = [axis for axis, length in enumerate(zeros.shape) if length > 1]
     planes = [zeros.all(axis=tuple(set(range(zeros.ndim)) - {axis}), keepdims=True) for axis in long_axes]
-    side = round(_SOLID_VOXELS ** (1 / len(long_axes))) | 1
-    ndimage.minimum_filter(zeros, side, output=zeros)
-    ndimage.maximum_filter(zeros, side, output=zeros)
+    radius = round(_SOLID_VOXELS ** (1 / len(long_axes))) // 2
+    # An opening: erode by a box, then dilate by it. Each shift doubles the reach so far.
+    for combine, axis in itertools.product((np.logical_and, np.logical_or), long_axes):
+        along, reach = zeros.swapaxes(0, axis), 0
+        while shift := min(reach + 1, radius - reach):
+            combine(along[:-shift], along[shift:], out=along[:-shift])
+            combine(along[shift:], along[:-shift], out=along[shift:])
+            reach += shift
     for plane in planes:
         zeros |= plane
     return zeros
@@ -104,12 +119,12 @@ def _search(volume: Floats, states: Array, filler: float, least: int, found: Arr
 
 
 @kernel
-def _count_specks(states: Array) -> tuple[int, int]:
-    """Count the steps out of a large region, and those after which the next voxel is filled again."""
+def _count_specks(states: Array, first: int, stop: int) -> tuple[int, int]:
+    """In some slices, count the steps out of a large region, and those after which the next voxel is filled again."""
     slices, rows, columns = states.shape
     edges = specks = 0
     for dz, dy, dx in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
-        for z in range(slices - 2 * dz):
+        for z in range(first, min(stop, slices - 2 * dz)):
             for y in range(rows - 2 * dy):
                 here, beside, beyond = (
                     states[z, y],
