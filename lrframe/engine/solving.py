@@ -52,7 +52,8 @@ class OnCopies:
             starts, scales = members * self._channels, np.reciprocal(levels[batch])
             pilots = None if pilot is None else self._gather(pilot, starts, scales)
             patches, ranks[batch] = checked_estimate(stage.solver, Groups(self._gather(source, starts, scales), pilots))
-            patches, starts = (np.ascontiguousarray(whole[:, : self._blended]) for whole in (patches, starts))
+            if self._blended < members.shape[1]:
+                patches, starts = patches[:, : self._blended].copy(), starts[:, : self._blended].copy()
             scatter(patches, starts, self._taper, group_weights(ranks[batch], stage.rank_weight) * levels[batch], sums)
         return sums
 
