@@ -66,6 +66,11 @@ def test_thinning_compares_a_lattice_of_the_voxels(search, thinning):
         assert_nearest(chosen, (gaps[:, is_compared] ** 2).sum(axis=1))
 
 
+def test_small_patches_are_compared_whole(search):
+    small = dataclasses.replace(search, patch_shape=(2,) * search.guide.ndim)
+    np.testing.assert_array_equal(Knn(thinning=4).match(small), Knn().match(small))
+
+
 def test_ties_still_fill_the_group(search):
     coarse = dataclasses.replace(search, guide=np.round(search.guide / 6))
     for chosen, gaps, _ in each_group(Knn(group_size=21), coarse):

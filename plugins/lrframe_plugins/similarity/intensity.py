@@ -13,6 +13,8 @@ from lrframe_plugins.similarity.selection import group_size, nearest, nearest_by
 if TYPE_CHECKING:
     from lrframe.cuda import Gpu
 
+_LEAST_COMPARED = 9
+
 
 @dataclass(frozen=True)
 class _ThinnedSearch(Search):
@@ -29,7 +31,8 @@ class _ThinnedSearch(Search):
 def _lattice(patch: Shape, thinning: int) -> Indices:
     """Return one in `thinning` of a patch's voxels, spread evenly and alike along every axis."""
     odd_coordinates = (np.indices(patch) % 2).sum(axis=0)
-    return np.flatnonzero(odd_coordinates % {1: 1, 2: 2, 4: 3}[thinning] == 0)
+    voxels = np.flatnonzero(odd_coordinates % {1: 1, 2: 2, 4: 3}[thinning] == 0)
+    return voxels if thinning == 1 or len(voxels) >= _LEAST_COMPARED else _lattice(patch, thinning // 2)
 
 
 class Knn(Similarity):
@@ -44,7 +47,9 @@ class Knn(Similarity):
 
     group_size: int = group_size()
     thinning: Literal[1, 2, 4] = parameter(
-        1, "Compare only one voxel in so many. It is faster, and loses little on a blurred image or a pilot."
+        1,
+        f"Compare only one voxel in so many, unless that leaves fewer than {_LEAST_COMPARED}. It is faster, and loses "
+        "little on a blurred image or a pilot.",
     )
 
     def match(self, search: Search) -> Indices:
