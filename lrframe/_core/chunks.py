@@ -5,7 +5,9 @@ import math
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from lrframe._core.arrays import Shape
+import numpy as np
+
+from lrframe._core.arrays import Indices, Shape
 
 Window: TypeAlias = tuple[slice, ...]
 
@@ -44,3 +46,9 @@ def widened(window: Window, margins: Iterable[int], shape: Shape) -> Window:
 def within(window: Window, outer: Window) -> Window:
     """Return where a box lies in a larger one."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer, strict=True))
+
+
+def even_sample(shape: Shape, count: int = 10_000) -> tuple[Indices, ...]:
+    """Return the indices of about `count` voxels from all over an array, in order."""
+    size = math.prod(shape)
+    return np.unravel_index(np.arange(0, size, size // count | 1), shape)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats
+from lrframe._core.chunks import even_sample
 from lrframe._core.limits import require_memory
 from lrframe._core.threads import Workers
 from lrframe.denoising.options import Request
@@ -30,7 +31,6 @@ _log = logging.getLogger(__name__)
 _PILOT_COPIES, _STEP_COPIES = 2, 7
 # In noise levels. An estimate of the same scan differs from it by about one.
 _FAR_FROM_THE_IMAGE = 5.0
-_SAMPLE_SIZE = 10_000
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Chain:
             estimate = self._copied(volumes.from_image(pilot))
         if missing := np.count_nonzero(volumes.usable & ~np.isfinite(estimate)):
             raise InputError(f"the pilot is NaN or infinite at {missing} voxels where the image holds data")
-        sample = np.unravel_index(np.arange(0, estimate.size, estimate.size // _SAMPLE_SIZE | 1), estimate.shape)
+        sample = even_sample(estimate.shape)
         sample = tuple(along[volumes.usable[sample]] for along in sample)
         gaps = np.abs(estimate[sample] - volumes.source[sample]) / self._sigmas()[sample[0]]
         if len(gaps) and (gap := gaps.mean()) > _FAR_FROM_THE_IMAGE:

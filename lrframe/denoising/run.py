@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lrframe._core.arrays import Array, Mask
-from lrframe._core.chunks import layers_of
+from lrframe._core.chunks import even_sample, layers_of
 from lrframe._core.limits import memory_budget, require_memory
 from lrframe._core.threads import Workers
 from lrframe.denoising.chain import Chain, check_used
@@ -286,8 +286,7 @@ def _least_memory(image: Image) -> float:
 
 
 def _tell_if_clean(volumes: Volumes) -> None:
-    shape, size = volumes.values.shape, volumes.values.size
-    sample = np.unravel_index(np.arange(0, size, size // 10_000 | 1), shape)
+    sample = even_sample(volumes.values.shape)
     before, after = (values[sample][volumes.usable[sample]] for values in (volumes.source, volumes.values))
     before = before.astype(float)
     if len(before) and _CLEAN_CONTRAST * np.std(after - before) < np.ptp(np.quantile(before, [0.01, 0.99])):

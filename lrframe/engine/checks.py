@@ -2,16 +2,15 @@
 
 import functools
 import logging
-import math
 
 import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Indices, Mask, Shape
+from lrframe._core.chunks import even_sample
 from lrframe.linalg import kernel
 from lrframe.plugin import Estimate, Groups, Search, Similarity, Solver, Step, WholeImage
 
 _log = logging.getLogger(__name__)
-_SAMPLE_SIZE = 10_000
 _CLEARLY_SIGNAL = 3.0
 _ROUNDING = 1e-3
 
@@ -89,8 +88,7 @@ class EffectCheck:
     """Catches a solver that wipes the image out or leaves it as it was, from a sample of the first volume."""
 
     def __init__(self, solver: Solver, noisy: Floats, usable: Mask | None) -> None:
-        self._solver, self._length, shape = solver, len(noisy), noisy.shape[:-1]
-        places = np.unravel_index(np.arange(0, math.prod(shape), math.prod(shape) // _SAMPLE_SIZE | 1), shape)
+        self._solver, self._length, places = solver, len(noisy), even_sample(noisy.shape[:-1])
         self._places = places if usable is None else tuple(along[usable[places]] for along in places)
         self._before = noisy[*self._places, 0]
         self._after = np.empty_like(self._before)

@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 
 from lrframe._core.arrays import Array
+from lrframe._core.chunks import even_sample
 from lrframe.image import Image
 from lrframe.image.grids import has_geometry
 
@@ -69,8 +70,13 @@ def _view(name: str, slices: Array, sizes: list[float]) -> View:
 
 def sample_of(volume: Array) -> Array:
     """Return values from all over a volume, at the same places in any of its shape."""
-    places = np.unravel_index(np.arange(0, volume.size, volume.size // _SAMPLE_SIZE | 1), volume.shape)
-    return volume[places].astype(float)
+    return volume[even_sample(volume.shape, _SAMPLE_SIZE)].astype(float)
+
+
+def resized(picture: Array, height: int, width: int) -> Array:
+    """Drop or repeat pixels, since averaging would hide the noise."""
+    rows, columns = picture.shape
+    return picture[np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)]
 
 
 def windows_of(image: Image) -> dict[str, tuple[float, float]]:
@@ -113,8 +119,6 @@ def side_by_side(source: Image, result: Image) -> bytes:
     pair = before.thumbnail, after.thumbnail
     window, residual = next(iter(windows_of(source).values())), removed(*pair)
     panels = [grey(pair[0], window), grey(pair[1], window), grey(residual, residual_window(residual))]
-    rows, columns = residual.shape
-    height = max(rows, 300)
+    height = max(len(residual), 300)
     width = int(np.clip(height * before.aspect, 1, 4 * _LONGEST_SIDE))
-    nearest = np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)
-    return png(np.hstack([panel[nearest] for panel in panels]))
+    return png(np.hstack([resized(panel, height, width) for panel in panels]))
