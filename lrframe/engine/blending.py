@@ -10,9 +10,10 @@ from lrframe._core.arrays import Array, Floats, Indices, Shape
 from lrframe._core.chunks import Window
 from lrframe._core.threads import Workers
 from lrframe.engine.checks import check_finite, checked_features, checked_matches
+from lrframe.engine.cores import blended_part, core_first
 from lrframe.engine.filters import blurred_window, spread_over_boxes
 from lrframe.engine.grid import Grid
-from lrframe.engine.patches import add_at_corners, gather
+from lrframe.engine.patches import add_at_corners, contiguous_copy, gather
 from lrframe.engine.planes import Planes
 from lrframe.engine.rounds import Inputs, inputs_of_round
 from lrframe.engine.scene import Scene, principal_axes
@@ -59,7 +60,9 @@ class Blender:
         # A voxel's series lies along its row, so a patch of a series is a patch with longer rows.
         self._long_patch = self._with_long_rows(self.patch)
         self.long_taper = functools.reduce(np.multiply.outer, self.tapers).repeat(self.channels, axis=-1)
-        self._solving = (InPlace if is_in_place else OnCopies)(stage, self.long_taper, self.patch, series, workers)
+        self.core, self.blended = blended_part(stage, layout, grid)
+        solving = InPlace if is_in_place else OnCopies
+        self._solving = solving(stage, self.long_taper, self.patch, series, self.blended, workers)
         self.blur_widths = stage.blur * grid.blur_shape
         is_matched_jointly = self.channels > 1 and scene.guide is None and not stage.similarity.fills_window
         self.first_component = principal_axes(scene.volumes)[0].astype(np.float32) if is_matched_jointly else None
@@ -110,6 +113,8 @@ class Blender:
         return windows.window_corners, tuple(np.add(windows.window_shape, self.patch) - 1)
 
     def _matches(self, tile: Tile, volumes: Selection, search: Search) -> tuple[Array, Indices]:
+        if self.core is not None:
+            return core_first(search, self.core), np.full(len(search.references), search.window_size)
         if (kept := self.scene.matches) is None:
             return checked_matches(self.stage.similarity, search)
         key = (id(self.stage), self.scene.guide is None, volumes.start, *(cells.start for cells in tile.cells))
@@ -124,7 +129,7 @@ class Blender:
         """Return the weighted sums of the clean patches, the weights at their corners, and each group's rank."""
         corners, ranks = np.asarray(corners, np.intp), np.empty(len(corners), np.float32)
         sums = self._solving.solve(corners, sizes, inputs, ranks)
-        blended = np.ones_like(sizes) if self.stage.blend == "reference" else sizes
+        blended = np.minimum(sizes, self.blended)
         corner_weights = np.zeros(search.guide.shape, np.float32)
         add_at_corners(corners, blended, group_weights(ranks, self.stage.rank_weight), corner_weights.ravel())
         return sums, corner_weights, ranks
@@ -176,7 +181,7 @@ class Blender:
 
     def _rows(self, window: Floats) -> Floats:
         """Copy a window that has the volumes as its last axis."""
-        return window.copy().reshape(self._with_long_rows(window.shape[:-1]))
+        return contiguous_copy(window).reshape(self._with_long_rows(window.shape[:-1]))
 
     def _with_long_rows(self, shape: Shape) -> Shape:
         return (*shape[:-1], shape[-1] * self.channels)

@@ -57,7 +57,11 @@ class Stage(Settings):
         1.0, "With a pilot, multiply the estimate of the remaining noise level by this.", gt=0, le=10, search=(0.3, 1.2)
     )
     mix: float = parameter(1.0, "The stage's result is mix * denoised + (1 - mix) * pilot.", gt=0, le=2)
-    blend: Literal["group", "reference"] = parameter("group", "Which of a group's patches go back into the image.")
+    blend: Literal["group", "core", "reference"] = parameter(
+        "group",
+        "Which of a group's patches go back into the image. The core is the reference and, in a `window`, the "
+        "patches up to half a step from it.",
+    )
     restore: float = parameter(
         0.0, "Add back this fraction of the smoothed residual, which keeps faint lesions.", ge=0, le=1
     )
@@ -82,7 +86,7 @@ class Stage(Settings):
 
     @property
     def _spans_window(self) -> bool:
-        return self.similarity.fills_window and self.blend == "group"
+        return self.similarity.fills_window and self.blend != "reference"
 
     def layout(self, grid: Grid) -> "Layout":
         """Work out this stage's sizes along each axis of an image."""

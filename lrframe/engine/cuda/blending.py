@@ -9,6 +9,7 @@ import numpy as np
 from lrframe._core.arrays import DeviceArray, Floats, Indices
 from lrframe.cuda import Gpu, card_kernel, own_indices
 from lrframe.engine.blending import Blender
+from lrframe.engine.cores import core_first
 from lrframe.engine.cuda.checks import check_finite, checked_estimate, checked_matches
 from lrframe.engine.cuda.images import add_scaled, blurred, spread_over_patches, zeros
 from lrframe.engine.cuda.patches import gather, mean_squares, scatter
@@ -78,12 +79,14 @@ class GpuBlender:
     ) -> Floats:
         """Add one batch to the sums, and return its ranks."""
         gpu, stage, (source, pilot, levels) = self._gpu, self._stage, inputs
-        corners = checked_matches(gpu, stage.similarity, search)
+        if self._blender.core is not None:
+            corners = gpu.put(core_first(search, self._blender.core).T.copy())
+        else:
+            corners = checked_matches(gpu, stage.similarity, search)
         offsets, scales = gpu.put(self._series_offsets), gpu.put(np.reciprocal(levels))
         pilots = None if pilot is None else gather(gpu, pilot, corners, offsets, scales)
         patches, ranks = checked_estimate(gpu, stage.solver, gather(gpu, source, corners, offsets, scales), pilots)
-        if stage.blend == "reference":
-            corners = corners[:1]
+        corners = corners[: min(self._blender.blended, corners.shape[0])]
         factors = self._blender.long_taper.ravel(), group_weights(ranks, stage.rank_weight), levels
         scatter[corners.size](patches, corners, offsets, *map(gpu.put, factors), sums, corner_weights)
         return ranks

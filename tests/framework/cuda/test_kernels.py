@@ -67,6 +67,7 @@ OPTIONS = {
     "no pilot yet": ("short series", {"pipeline": one_stage(Wiener(), series="joint", patch_size=2)}),
     "pilot": ("short series", {"pilot": IMAGES["short series"][0]}),
     "after a step": ("2-D", {"overrides": {"stage.1.whole_image": "total-variation"}}),
+    "fmri": ("steady series", {"contents": "fmri"}),
     "wnnm": ("2-D", {"pipeline": one_stage(Wnnm())}),
     "mppca": ("2-D", {"pipeline": one_stage(Mppca())}),
 }

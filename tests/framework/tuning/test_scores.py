@@ -49,7 +49,7 @@ def test_tuners_are_compared_in_one_search_and_one_plot():
 def test_the_start_holds_the_values_that_its_stages_run_with():
     search = {"patch_size": [5], "stage.1.solver": ["svd"], "stage.wiener.similarity.group_size": [30]}
     start = lrframe.tune(NOISY, search=search, trials=1).trials[0]
-    assert start.values == dict(zip(search, ([8, 10, 5], "svd", 100), strict=True))
+    assert start.values == dict(zip(search, ([8, 9, 5], "svd", 44), strict=True))
     start = lrframe.tune(NOISY, pipeline=one_stage(), search={"patch_size": None, "step": None}, trials=1).trials[0]
     assert start.values == {"patch_size": 7, "step": 3}
 

@@ -124,9 +124,9 @@ def test_blind_tuning_on_a_real_scan_nears_the_best_candidate_and_does_not_harm_
 def test_default_is_kept_where_a_low_noise_estimate_favours_removing_less():
     repeats = lrframe.load(data_file("repeats/flat_siemens.nii.gz"))
     noisy = lrframe.Image(repeats.data[..., 0], repeats.affine, modality="MR")
-    # This candidate really loses 1.4 dB.
+    # This candidate really loses 1.2 dB.
     keys = [f"stage.{number}.{key}" for number in (1, 2, 3) for key in ("patch_size", "similarity.group_size")]
-    search = {key: [value] for key, value in zip(keys, (12, 112, 3, 24, 12, 46), strict=True)}
+    search = {key: [value] for key, value in zip(keys, (10, 112, 4, 24, 12, 112), strict=True)}
     tuning = lrframe.tune(noisy, search=search)
     assert tuning.trials[1].status == "scored" and tuning.trials[1].gain > 0.3 and tuning.chosen == 0
 
