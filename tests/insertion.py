@@ -53,7 +53,7 @@ class Site:
         for place in np.random.default_rng(seed).permutation(np.argwhere(fits)):
             if fits[*place]:
                 peaks[*place] = sign * SIGNIFICANCE * spread * level[*place]
-                fits[*map(slice, np.maximum(place - gaps, 0), place + gaps + 1)] = False
+                fits[*map(slice, np.maximum(place - gaps, 0), place + gaps + 1, strict=True)] = False
         return signal.convolve(peaks, shape, "same").round(4).astype(np.float32)
 
     def contrast_kept(self, *, sign=1, **options):

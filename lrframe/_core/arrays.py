@@ -1,18 +1,18 @@
 """Names for the kinds of array that pass between the layers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
-Shape: TypeAlias = tuple[int, ...]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Shape = tuple[int, ...]
 
-LaneArray: TypeAlias = Any
+type LaneArray = Any
 """SIMD values, or an array of them, which exist only inside compiled code."""
 
-DeviceArray: TypeAlias = Any
+type DeviceArray = Any
 """An array in a GPU's memory."""

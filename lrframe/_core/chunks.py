@@ -3,13 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 
 from lrframe._core.arrays import Indices, Shape
 
-Window: TypeAlias = tuple[slice, ...]
+type Window = tuple[slice, ...]
 
 _VALUES = 2**18
 _LEAST_SIDE = 32
@@ -21,7 +20,7 @@ def parts_of(shape: Shape, *, batch_axes: int = 0) -> list[Window]:
     sides = [1] * batch_axes + [min(length, _LEAST_SIDE) for length in shape[batch_axes:-1]] + [shape[-1]]
     for axis in reversed(range(len(shape) - 1)):
         sides[axis] = min(shape[axis], max(sides[axis], _VALUES * sides[axis] // max(math.prod(sides), 1)))
-    return list(itertools.product(*map(spans, shape, sides)))
+    return list(itertools.product(*map(spans, shape, sides, strict=True)))
 
 
 def spans(length: int, most: int) -> list[slice]:

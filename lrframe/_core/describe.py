@@ -62,11 +62,17 @@ def _values(field: FieldInfo) -> str:
     return ", ".join([_type_name(field.annotation), *limits])
 
 
+def unaliased(annotation: Any) -> Any:
+    """Return the type that a name from a `type` statement stands for."""
+    return unaliased(annotation.__value__) if isinstance(annotation, typing.TypeAliasType) else annotation
+
+
 def _type_name(annotation: Any) -> str:
+    annotation = unaliased(annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Literal:
         return " or ".join(map(json.dumps, arguments))
-    if origin in (typing.Union, types.UnionType):
+    if origin is typing.Union:
         return " or ".join(_type_name(member) for member in arguments if member is not types.NoneType)
     if origin is typing.Annotated:
         return _type_name(arguments[0])

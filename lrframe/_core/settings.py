@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -10,10 +10,8 @@ from pydantic_core import ErrorDetails
 
 from lrframe.errors import InputError, suggest
 
-Value = TypeVar("Value")
 
-
-def parameter(default: Value, help: str, *, search: Sequence[Any] | None = None, **limits: Any) -> Value:
+def parameter[Value](default: Value, help: str, *, search: Sequence[Any] | None = None, **limits: Any) -> Value:
     """Declare a field of a plugin.
 
     `limits` are pydantic's ``ge``, ``gt``, ``le`` and ``lt``. `search` is the (low, high) range that is
@@ -37,9 +35,9 @@ def extent(least: int, most: int) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-Extent: TypeAlias = int | list[int] | Literal["image"] | None
-PatchExtent: TypeAlias = Annotated[Extent, extent(1, 100_000)]
-SearchExtent: TypeAlias = Annotated[Extent, extent(0, 100_000)]
+type Extent = int | list[int] | Literal["image"] | None
+type PatchExtent = Annotated[Extent, extent(1, 100_000)]
+type SearchExtent = Annotated[Extent, extent(0, 100_000)]
 
 
 class Settings(BaseModel):

@@ -6,15 +6,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
 from lrframe._core.limits import core_count
 from lrframe.errors import InputError
-
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
 
 MAX_WORKERS = 1024
 
@@ -42,7 +39,9 @@ class Workers:
         self._pool.shutdown(wait=error is not KeyboardInterrupt, cancel_futures=True)
         self._blas_limit.restore_original_limits()
 
-    def map(self, function: Callable[[Task], Outcome], tasks: Iterable[Task], *, ahead: int = 0) -> Iterator[Outcome]:
+    def map[Task, Outcome](
+        self, function: Callable[[Task], Outcome], tasks: Iterable[Task], *, ahead: int = 0
+    ) -> Iterator[Outcome]:
         """Yield results in order, with only a few, or `ahead`, waiting at any time."""
         if self.count == 1 or (isinstance(tasks, Sized) and len(tasks) == 1):
             # One task alone is not worth waking a thread for.

@@ -76,7 +76,7 @@ def run_group(job: Job, labels: Sequence[str] = (), *, overwrite: bool = False) 
     for name in _chosen(job, labels):
         try:
             outcome = json.loads(_outcome_path(job, name).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             rows.append(Row(name, TO_DO, note="its participant level has not run, or has not finished", files=name))
             _log.warning("%s: %s.", name, rows[-1].note)
         else:

@@ -14,7 +14,7 @@ _BIDS_NAME = re.compile(r"(?:^|/)(sub-[^/]*_([A-Za-z0-9]+))\.[^/]*$")
 
 
 class Line(NamedTuple):
-    row: "Row"
+    row: Row
     y: float
     label: str
     label_y: float | None
@@ -33,7 +33,7 @@ class Chart(NamedTuple):
     axes: list[Axis]
 
 
-def charts_of(rows: "list[Row]") -> list[Chart]:
+def charts_of(rows: list[Row]) -> list[Chart]:
     """MR has no units, so each BIDS suffix counts as a modality of its own."""
     groups = defaultdict(list)
     for row in (row for row in rows if row.sigma):
@@ -42,7 +42,7 @@ def charts_of(rows: "list[Row]") -> list[Chart]:
     return [_chart(title, groups[title]) for title in sorted(groups)]
 
 
-def _chart(title: str, rows: "list[Row]") -> Chart:
+def _chart(title: str, rows: list[Row]) -> Chart:
     height = _LINE_HEIGHT * min(len(rows), _MOST_LABELS)
     places = [round((index + 0.5) * height / len(rows), 1) for index in range(len(rows))]
     # Where there is no room for every name, the flagged scans get theirs.
@@ -56,7 +56,7 @@ def _chart(title: str, rows: "list[Row]") -> Chart:
     return Chart(title, height, lines, [Axis(key, MEASURES[key], _ticks(top)) for key, top in tops.items() if top > 0])
 
 
-def _label(row: "Row") -> str:
+def _label(row: Row) -> str:
     name = named[1] if (named := _BIDS_NAME.search(row.input)) else row.input
     half = _LONGEST_LABEL // 2
     return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"

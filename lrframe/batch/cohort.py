@@ -69,7 +69,7 @@ class Cohort:
         listed = ", ".join(f"{count} {status}" for status, count in counts.items())
         return f"{len(self.rows)} scan{'s' * (len(self.rows) != 1)}: {listed}."
 
-    def with_flags(self) -> "Cohort":
+    def with_flags(self) -> Cohort:
         flags = {row.input: [row.verdict] if row.verdict not in ("", GOOD) else [] for row in self.rows}
         for measure in MEASURES:
             kinds = defaultdict(list)

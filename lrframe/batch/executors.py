@@ -26,7 +26,7 @@ _QUEUED_ON_A_CLUSTER = 2000
 
 def run_here(
     scans: Iterator[Scan], job: Job, workers: int | None, memory: float | str | None
-) -> Generator[tuple[Scan, Row], None, None]:
+) -> Generator[tuple[Scan, Row]]:
     """Small scans run side by side on a thread each. Others run one at a time, on all threads."""
     # Both contexts set something for the whole process, so the outer ones keep the threads from undoing each other.
     with Workers(workers) as pool, warnings.catch_warnings():
@@ -63,7 +63,7 @@ def _wait_for(scheduler_file: Path) -> None:
     while True:
         try:
             json.loads(scheduler_file.read_bytes())["address"]
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             if time.monotonic() > deadline:
                 raise OSError("it is no scheduler file" if scheduler_file.exists() else "no such file") from None
             time.sleep(0.2)
@@ -73,7 +73,7 @@ def _wait_for(scheduler_file: Path) -> None:
 
 def run_on_cluster(
     scans: Iterator[Scan], job: Job, workers: int | None, memory: float | str | None, client: Any
-) -> Generator[tuple[Scan, Row], None, None]:
+) -> Generator[tuple[Scan, Row]]:
     """Dask runs the scans of a worker that dies again elsewhere, and gives up on one that kills several."""
     import distributed
 

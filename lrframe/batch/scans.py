@@ -48,7 +48,7 @@ class Scan:
     """Why it is left alone."""
     noise_scan: Path | None = None
     noise_phase: Path | None = None
-    echoes: tuple["Scan", ...] = ()
+    echoes: tuple[Scan, ...] = ()
     """The later ones, which are denoised together with it."""
     context: Path | None = None
     """The aslcontext.tsv of an ASL series."""
@@ -64,7 +64,7 @@ class Scan:
     """Why one of those was not found."""
 
     @property
-    def members(self) -> list["Scan"]:
+    def members(self) -> list[Scan]:
         return [self, *self.echoes]
 
     @property

@@ -87,7 +87,7 @@ def batch(
     tell_cohort(cohort, None if dry_run else Path(job.output, PAGE), dry_run=dry_run, quiet=quiet)
 
 
-def tell_cohort(cohort: "Cohort", page: Path | None, *, dry_run: bool, quiet: bool) -> None:
+def tell_cohort(cohort: Cohort, page: Path | None, *, dry_run: bool, quiet: bool) -> None:
     """Print the outcome, and exit with status 1 if any scan failed."""
     for row in cohort.rows if dry_run else cohort.failed:
         line = f"{row.status}: {row.input}" + (f" -> {row.output}" if row.output else f" ({row.note})")

@@ -27,7 +27,7 @@ class Blocking:
     """How many voxels on each side of a border are mixed."""
 
     @classmethod
-    def near(cls, shape: Shape, sides: Shape, overlap: float) -> "Blocking":
+    def near(cls, shape: Shape, sides: Shape, overlap: float) -> Blocking:
         """Adjust the sides so that little padding is needed."""
         even = tuple(-(-length // max(1, round(length / side))) for length, side in zip(shape, sides, strict=True))
         return cls(shape, even, tuple(int(side * overlap / 2) for side in even))

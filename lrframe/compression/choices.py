@@ -50,7 +50,7 @@ def _middle(volumes: Array) -> Array:
     while count * math.prod(box) > _TRIAL_VALUES and max(box) > _LEAST_TRIAL_SIDE:
         box[int(np.argmax(box))] = int(0.9 * max(box))
     starts = np.subtract(shape, box) // 2
-    return volumes[: _TRIAL_VALUES // math.prod(box), *map(slice, starts, starts + box)]
+    return volumes[: _TRIAL_VALUES // math.prod(box), *map(slice, starts, starts + box, strict=True)]
 
 
 def _trial_size(volumes: Array, unit: float, rms_error: float, layout: tuple[tuple[int, ...], float]) -> float:

@@ -53,7 +53,7 @@ class Model:
         return header | {"step": self.step}, sections | {"core": coder.encode(core, _outer_axes(self.blocking))}
 
     @classmethod
-    def restored(cls, header: dict[str, Any], sections: dict[str, bytes], shape: tuple[int, ...]) -> "Model":
+    def restored(cls, header: dict[str, Any], sections: dict[str, bytes], shape: tuple[int, ...]) -> Model:
         blocking = Blocking(shape[1:], tuple(header["sides"]), tuple(header["overlaps"]))
         sizes = list(zip(header["ranks"], (shape[0], *blocking.sides), strict=True))
         if not all(0 < rank <= length for rank, length in sizes) or not all(

@@ -33,7 +33,7 @@ def decompress(source: bytes | str | os.PathLike[str]) -> Image:
         try:
             header, sections = container.unpack(source if isinstance(source, bytes) else _contents(path))
             return metadata.rebuild(_values(header, sections), header, sections, path)
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}") from error

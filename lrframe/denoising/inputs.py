@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from lrframe.image.grids import check_same_grid, has_geometry, in_axis_order, li
 from lrframe.io import load
 from lrframe.io.phase_units import full_turn
 
-ImageLike: TypeAlias = Any
+type ImageLike = Any
 """An Image, an array, a path, or an object of nibabel, SimpleITK, ANTsPy, xarray or PyTorch."""
 
 OF_EACH_SCAN = ("phase", "noise_scan", "noise_phase")

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lrframe.image import Image
 from lrframe.image.anatomy import body_threshold
 from lrframe.io.contents import label_delays, volume_types
 
-MapDenoiser: TypeAlias = Callable[[Image, Array, Mask], Array]
+type MapDenoiser = Callable[[Image, Array, Mask], Array]
 """Takes a map, its noise level at each voxel and the voxels to denoise."""
 
 # Labelling changes a volume by about 1%, and by under this with background suppression.

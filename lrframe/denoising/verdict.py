@@ -104,7 +104,7 @@ def removed_by_volume(result: Result) -> Array:
     return np.array([body.evidence.removed if body else np.nan for body in _each_volume(result)])
 
 
-def _as_a_whole(result: Result, body: "_Body") -> Verdict:
+def _as_a_whole(result: Result, body: _Body) -> Verdict:
     patches, clean, levels, evidence, skew = body
     room, coarse, left = evidence.room, evidence.coarse, evidence.left
     # Each falls smoothly from 1, so that like scans are treated alike.
@@ -135,7 +135,7 @@ def _as_a_whole(result: Result, body: "_Body") -> Verdict:
     return Verdict(GOOD, words, *figures)
 
 
-def _each_volume(result: Result) -> list["_Body | None"]:
+def _each_volume(result: Result) -> list[_Body | None]:
     image = result.source
     if "c" in image.axes or math.prod(image.series_shape) == 1:
         return []
@@ -148,7 +148,7 @@ def _each_volume(result: Result) -> list["_Body | None"]:
     return found
 
 
-def _with_odd_volumes(verdict: Verdict, volumes: list["_Body | None"]) -> Verdict:
+def _with_odd_volumes(verdict: Verdict, volumes: list[_Body | None]) -> Verdict:
     """A few volumes, such as a lone b=0, hardly show in the whole."""
     bodies = {number: body for number, body in enumerate(volumes, start=1) if body}
     judged = {number: body.evidence for number, body in bodies.items()}
@@ -178,7 +178,7 @@ class _Body(NamedTuple):
     patches: Patches
     clean: Array
     levels: Array
-    evidence: "_Evidence"
+    evidence: _Evidence
     skew: float
     """Of the residual, less three times what chance could give. 0 under speckle."""
 
@@ -187,7 +187,7 @@ class _Body(NamedTuple):
         return float(np.median(np.abs(self.clean.mean(axis=1)) / self.levels))
 
     @classmethod
-    def of(cls, result: Result, patches: Patches) -> "_Body | None":
+    def of(cls, result: Result, patches: Patches) -> _Body | None:
         overlap = max(patches.corners.shape[1] * math.prod(patches.shape) / result.data.size, 1)
         patches, before, clean = _denoised_body(result, patches)
         after, levels = _as_measured(result.noise, result.source, clean, patches)

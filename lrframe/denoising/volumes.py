@@ -31,7 +31,7 @@ class Volumes:
         self._load(self._stacked(image.data), mask)
 
     @staticmethod
-    def of(image: Image, mask: Mask | None, workers: Workers) -> "Volumes":
+    def of(image: Image, mask: Mask | None, workers: Workers) -> Volumes:
         # Imported here because they are slow to load, and most images are neither.
         if image.data.dtype.kind == "c":
             from lrframe.denoising.complex_volumes import ComplexVolumes

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _TILE_VALUES = 2**18
 # Copies that a thread may hold: of a tile, with the results that wait to be added, and of each lane's search window.
 _TILE_COPIES, _WINDOW_COPIES = 8, 3
 
-Selection: TypeAlias = slice
+type Selection = slice
 """The volumes that are denoised together."""
 
 
@@ -80,7 +80,7 @@ class Blender:
     def bytes_per_thread(self) -> int:
         tile = self.channels * max(math.prod(tile.shape) for tile in self.tiles)
         groups = max(math.prod(map(len, tile.places)) for tile in self.tiles)
-        window = math.prod(map(min, np.multiply(self.radius, 2) + self.patch, self.noisy.shape))
+        window = math.prod(map(min, np.multiply(self.radius, 2) + self.patch, self.noisy.shape[:-1], strict=True))
         values = (_TILE_COPIES + self._solving.tile_copies) * tile + _WINDOW_COPIES * LANES * window
         values += self._solving.working_values(self.values_per_group, groups)
         return int(4 * values + 8 * groups * self.values_per_group // self.long_taper.size)

@@ -18,7 +18,7 @@ def blended_part(stage: Stage, layout: Layout, grid: Grid) -> tuple[Shape | None
         return None, MAX_CANDIDATES if stage.blend == "group" else 1
     reach = [min(step // 2, radius) for step, radius in zip(layout.step, layout.radius, strict=True)]
     room = [length - side + 1 for length, side in zip(grid.shape, layout.patch, strict=True)]
-    return grid.arrange(reach), math.prod(map(min, [2 * along + 1 for along in reach], room))
+    return grid.arrange(reach), math.prod(map(min, [2 * along + 1 for along in reach], room, strict=True))
 
 
 def core_first(search: Search, reach: Shape) -> Indices:

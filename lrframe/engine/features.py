@@ -9,7 +9,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from lrframe.engine.filters import gaussian_taps, sampled_filter
 from lrframe.engine.grid import Grid
 from lrframe.engine.peaks import MatchedFilter, Response, Tile
 
-Reader: TypeAlias = Callable[[Window], tuple[Floats, Array]]
+type Reader = Callable[[Window], tuple[Floats, Array]]
 """Gives the noisy values in a window, and their noise level."""
 
 # Of Gaussians, in the finest voxels. The first is one voxel; the stages keep what is wider than the last.
@@ -56,7 +55,7 @@ def keep_features(
         tile = Tile(noisy, estimate[window].copy(), usable[window].copy(), level, is_multiplicative)
         return list(_search(tile, window, within(core, window), filters, _NEIGHBOURHOOD[grid.dimensions]))
 
-    cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions]))
+    cores = itertools.product(*map(spans, usable.shape, _TILE[grid.dimensions], strict=True))
     features = np.concatenate([np.empty(0, peaks.FEATURE), *itertools.chain(*workers.map(search, cores))])
     features = features[np.argsort(features["rank"], kind="stable")]
     # The filter that fits a feature best goes first, and last again to take back what its neighbours overshoot.
@@ -68,7 +67,7 @@ def _matched_filter(widths: tuple[float, ...]) -> MatchedFilter:
     directions = np.array(_DIRECTIONS[len(widths)])
     widths = (_WIDTHS[0],) * (3 - len(widths)) + widths
     radii = [round(2 * width) for width in widths]
-    taps = tuple(map(gaussian_taps, widths, radii))
+    taps = tuple(map(gaussian_taps, widths, radii, strict=True))
     strides = tuple(max(int(width + 0.4), 1) for width in widths)
     offsets = directions / np.linalg.norm(directions, axis=1, keepdims=True) * [3 * side // 2 + 1 for side in radii]
     surround = np.array(list(dict.fromkeys(map(tuple, offsets.round()))), np.intp)

@@ -16,7 +16,7 @@ _SINGLE_TAP = np.ones(1, np.float32)
 def spread_over_boxes(values: Floats, taps: tuple[Floats, ...]) -> Floats:
     """Spread each voxel over the box that starts at it, with one set of symmetric taps for each axis."""
     firsts = [len(along) // 2 + 1 - len(along) for along in taps]
-    return sampled_filter(values, taps, tuple(map(slice, firsts, np.add(firsts, values.shape).tolist())))
+    return sampled_filter(values, taps, tuple(map(slice, firsts, np.add(firsts, values.shape).tolist(), strict=True)))
 
 
 def blur_radius(width: float) -> int:

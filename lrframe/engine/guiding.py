@@ -7,7 +7,6 @@ much less than the noise. Where they differ by more, as at a lesion that the gui
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,14 +15,12 @@ from lrframe._core.threads import Workers
 from lrframe.engine.fill import fill_gaps
 from lrframe.engine.scene import Scene
 
-Ranks = TypeVar("Ranks")
-
 _MOST_SHARE = 0.6
 # In noise levels: the difference at which the guided result's share has halved.
 _HALVING_DIFFERENCE = 0.6
 
 
-def with_and_without_guide(
+def with_and_without_guide[Ranks](
     scene: Scene,
     run: Callable[[Scene, Callable[[float], None]], Ranks],
     workers: Workers,

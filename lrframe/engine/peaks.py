@@ -4,7 +4,7 @@ Every array here has three axes, in C order. No filter is wider than `LANES`.
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lrframe.linalg import LANES, append_lanes, count_lanes, inline, kernel, loa
 from lrframe.linalg.simd.lanes import sum_lanes
 from lrframe.linalg.simd.memory import load_flags
 
-Voxel: TypeAlias = tuple[Any, ...]
+type Voxel = tuple[Any, ...]
 """Three indices."""
 
 FEATURE = np.dtype([("place", np.intp, 3), ("filter", np.intp), ("rank", "f4"), ("share", "f4"), ("mean", "f8")])

@@ -10,7 +10,7 @@ With no pilot, the source is y at its own level, and the result is not mixed.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from lrframe._core.arrays import Array, Floats
 from lrframe.engine.grid import Grid
 from lrframe.engine.scene import Scene
 from lrframe.engine.stage import AnyStage, Stage
-
-Values = TypeVar("Values")
 
 _RESTORE_WIDTH, _FLATTEN_WIDTH = 1.0, 2.0
 _LEAST_NOISE_LEFT = 0.02
@@ -49,7 +47,7 @@ class Flattening(NamedTuple):
     widths: Array
 
 
-AnyPass: TypeAlias = Round | Restoration | Flattening
+type AnyPass = Round | Restoration | Flattening
 
 
 def flat_share(ratio: Any) -> Any:
@@ -76,7 +74,7 @@ def schedule(stages: Sequence[Stage], scene: Scene, grid: Grid) -> list[AnyPass]
     return passes
 
 
-class Inputs(NamedTuple, Generic[Values]):
+class Inputs[Values](NamedTuple):
     """What a round denoises."""
 
     source: Values
@@ -86,7 +84,7 @@ class Inputs(NamedTuple, Generic[Values]):
     """The noise's standard deviation in each group."""
 
 
-def inputs_of_round(
+def inputs_of_round[Values](
     stage: AnyStage,
     noisy: Values,
     pilot: Values | None,

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from lrframe.engine.stage import Stage
 from lrframe.engine.sweep import GivenPilot, Pass, Sweep
 from lrframe.engine.touch_ups import Flatten, PutBack
 
-Progress: TypeAlias = Callable[[float], None]
+type Progress = Callable[[float], None]
 """Receives the share of the work that is done, from 0 to 1."""
 
 _SLAB_VALUES = 2**23

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from lrframe.plugin import Groups
 _BATCH_MULTIPLE = 32
 _BATCH_COPIES = 8
 
-Batch: TypeAlias = tuple[Indices | slice, Indices]
+type Batch = tuple[Indices | slice, Indices]
 """Which groups go together, all of one size, and their members' corners."""
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
@@ -88,7 +88,7 @@ class Stage(Settings):
     def _spans_window(self) -> bool:
         return self.similarity.fills_window and self.blend != "reference"
 
-    def layout(self, grid: Grid) -> "Layout":
+    def layout(self, grid: Grid) -> Layout:
         """Work out this stage's sizes along each axis of an image."""
         size = self.patch_size or _DEFAULT_PATCH_SIZE[grid.dimensions]
         if size == "image":
@@ -96,7 +96,7 @@ class Stage(Settings):
         if isinstance(size, int):
             patch = grid.box(size, grid.shape)
         else:
-            patch = list(map(min, _per_axis("patch_size", size, grid), grid.shape))
+            patch = list(map(min, _per_axis("patch_size", size, grid), grid.shape, strict=True))
         if math.prod(patch) > MAX_PATCH_VOXELS and tuple(patch) != grid.shape:
             raise InputError(f"patch_size = {size} gives {math.prod(patch)} voxels; the limit is {MAX_PATCH_VOXELS}")
         radii = self._radii(patch, grid)
@@ -130,7 +130,7 @@ class Stage(Settings):
             steps = [max(1, round(side * step / size)) for side in patch]
         else:
             steps = [step] * len(patch)
-        return list(map(min, steps, patch))
+        return list(map(min, steps, patch, strict=True))
 
     def resolved(self, grid: Grid) -> Self:
         """Return the stage as it runs on an image, with every size spelt out."""
@@ -171,7 +171,7 @@ class WholeImageStage(Settings):
         return self
 
 
-AnyStage: TypeAlias = Stage | WholeImageStage
+type AnyStage = Stage | WholeImageStage
 
 
 def _checked_name(name: str | None, *kinds: type[Settings]) -> str | None:

@@ -40,7 +40,7 @@ class TouchUp(ABC):
             window = (slice(part[0].start + start, part[0].stop + start), *part[1:])
             np.add(estimate[window][..., volume], self._change(window, volume), out=result[part][..., volume])
 
-        parts = itertools.product(*map(spans, result.shape, _PART[1 + len(plane)]))
+        parts = itertools.product(*map(spans, result.shape[:-1], _PART[1 + len(plane)], strict=True))
         self._workers.each(touch_up, itertools.product(parts, range(volumes)))
         estimate.take_until(stop if stop == length else stop - self._reach)
         return result

@@ -29,7 +29,7 @@ class Traits(NamedTuple):
     change: float
 
     @classmethod
-    def of(cls, scene: Scene, grid: Grid, contents: str) -> "Traits":
+    def of(cls, scene: Scene, grid: Grid, contents: str) -> Traits:
         return cls(
             contents,
             grid.dimensions,

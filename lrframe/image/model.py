@@ -4,7 +4,7 @@ import dataclasses
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lrframe.errors import InputError
 
 SPATIAL_AXES = "xyz"
 
-ContentsName: TypeAlias = Literal[
+type ContentsName = Literal[
     "image", "diffusion", "fmri", "asl", "dynamic", "contrasts", "map", "labels", "phase", "vectors", "statistic"
 ]
 
@@ -128,16 +128,16 @@ class Image:
         """View an array shaped like `data` with its spatial axes last."""
         return np.moveaxis(values, self.spatial_axes, range(-len(self.spatial_axes), 0))
 
-    def with_map(self, values: Array) -> "Image":
+    def with_map(self, values: Array) -> Image:
         """Return one volume on the same spatial grid, such as a noise map, with no sidecars."""
         return Image(
             values, self.affine, re.sub("[tc]", "", self.axes), self.without_sidecars().source, frame=self.frame
         )
 
-    def without_sidecars(self) -> "Image":
+    def without_sidecars(self) -> Image:
         return dataclasses.replace(self, source=self.source and dataclasses.replace(self.source, sidecars={}, notes=()))
 
-    def with_data(self, data: Array, *, record: str | None = None) -> "Image":
+    def with_data(self, data: Array, *, record: str | None = None) -> Image:
         """Return other values with the same geometry and header."""
         if np.shape(data) != self.data.shape:
             raise InputError(f"values of shape {np.shape(data)} do not fit an image of shape {self.data.shape}")

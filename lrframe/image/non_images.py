@@ -36,7 +36,7 @@ class _Sample(NamedTuple):
     """Whether both of a value's neighbours along one axis equal it."""
 
     @classmethod
-    def of(cls, image: Image) -> "_Sample":
+    def of(cls, image: Image) -> _Sample:
         places, has_neighbours = _places_in_threes(image.data.shape, tuple(image.spatial_axes))
         before, values, after = (image.data[one] for one in places)
         is_finite = np.isfinite(values)

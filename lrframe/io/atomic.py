@@ -71,7 +71,7 @@ def check_folder_writable(folder: Path, overwrite: bool, check_replaceable: Call
         if place.exists() and not place.is_dir():
             raise InputError(f"{folder}: is a file; name a folder")
         check_not_input(folder)
-        if place == Path.cwd() or os.path.ismount(place):
+        if place == Path.cwd() or place.is_mount():
             raise InputError(f"{folder}: cannot be replaced as a whole; name a new folder inside it")
         remove_leftovers_beside(place)
         if any(not path.is_dir() or path.is_symlink() for path in place.rglob("*")):

@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,7 +19,7 @@ from lrframe.io.formats import Nifti, Pair, format_of, suffixes_in_words
 from lrframe.io.guard import check_not_input, protect, protecting
 from lrframe.io.names import DICOM_SUFFIXES, is_dicom_source, is_dicom_target, record_path
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _log = logging.getLogger(__name__)
 

@@ -68,7 +68,7 @@ def _as_damage(suffix: str) -> Iterator[None]:
     try:
         with _naming_missing_packages(suffix):
             yield
-    except (LrframeError, MemoryError, ImportError):
+    except LrframeError, MemoryError, ImportError:
         raise
     except PermissionError as error:
         raise InputError(f"cannot be read: {error.strerror}") from error

@@ -37,7 +37,7 @@ class GroupsInPlace(NamedTuple):
     """(2, groups + LANES): the noise variances, and room for the ranks."""
 
     @classmethod
-    def of_matrices(cls, matrices: Floats, pilots: Floats | None = None) -> "GroupsInPlace":
+    def of_matrices(cls, matrices: Floats, pilots: Floats | None = None) -> GroupsInPlace:
         """Describe (count, rows, columns) matrices under unit noise, whose results have room of their own."""
         count, rows, columns = matrices.shape
         return cls(

@@ -75,7 +75,7 @@ def singular_squares(matrices: Array) -> Floats:
     return _decompose(matrices, centre=False).eigenvalues
 
 
-def _decompose(matrices: Array, *, centre: bool, by_rows: bool | None = None) -> "Decomposition | _LargeDecomposition":
+def _decompose(matrices: Array, *, centre: bool, by_rows: bool | None = None) -> Decomposition | _LargeDecomposition:
     flat = as_matrices(matrices)
     by_rows = flat.shape[1] < flat.shape[2] if by_rows is None else by_rows
     kind = Decomposition if flat.shape[1 if by_rows else 2] <= _LARGEST_INTERLEAVED else _LargeDecomposition

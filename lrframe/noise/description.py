@@ -61,11 +61,11 @@ class Noise:
     """Whether it stays from one volume to the next, as speckle does. The presets then denoise each volume alone."""
     in_body: BodyLevel | None = None
     """What messages, records and tables give. lrframe fills it in; an estimator need not."""
-    plugin: "Distribution | None" = field(default=None, repr=False)
+    plugin: Distribution | None = field(default=None, repr=False)
     """The distribution with its parameters, which lrframe fills in too."""
 
     @functools.cached_property
-    def distribution(self) -> "Distribution":
+    def distribution(self) -> Distribution:
         if self.plugin is not None and self.plugin.name == self.model:
             return self.plugin
         # Imported here because plugins import this module.

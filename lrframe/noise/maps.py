@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -36,10 +36,10 @@ class SmoothMap:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[(slice(None),) * self.ndim], dtype)
 
-    def __truediv__(self, divisor: float) -> "SmoothMap":
+    def __truediv__(self, divisor: float) -> SmoothMap:
         return dataclasses.replace(self, knots=self.knots / np.float32(divisor))
 
-    def transpose(self, order: list[int]) -> "SmoothMap":
+    def transpose(self, order: list[int]) -> SmoothMap:
         return SmoothMap(self.knots.transpose(order), [self.weights[axis] for axis in order])
 
     def min(self) -> float:
@@ -49,7 +49,7 @@ class SmoothMap:
         return float(self.knots.max())
 
 
-Map: TypeAlias = Array | SmoothMap
+type Map = Array | SmoothMap
 
 
 def values_at(values: Map, places: tuple[Array, ...]) -> Array:

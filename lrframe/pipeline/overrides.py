@@ -24,7 +24,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment!r} should be KEY=VALUE, as in stage.1.patch_size=5")
         try:
             changes[key] = tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
+        except tomllib.TOMLDecodeError, RecursionError:
             changes[key] = text
     return changes
 

@@ -43,7 +43,7 @@ class Plugin(Settings):
         """Name this plugin in any unexpected exception."""
         try:
             yield
-        except (LrframeError, MemoryError):
+        except LrframeError, MemoryError:
             raise
         except Exception as error:
             raise self.fault(f"failed with {type(error).__name__}: {error}") from error

@@ -70,7 +70,7 @@ class Registry:
         """Make one plugin class known by its name."""
         self._add([_entry(plugin, f"{plugin.__module__}.{plugin.__qualname__}")])
 
-    def preferring(self, plugins: Iterable[type[Plugin]]) -> "Registry":
+    def preferring(self, plugins: Iterable[type[Plugin]]) -> Registry:
         """Return a copy in which these classes, installed or not, own their names."""
         preferred = {(plugin.kind, plugin.name): plugin for plugin in plugins}
         registry = Registry()

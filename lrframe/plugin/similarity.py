@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 def box_offsets(box: Shape, shape: Shape) -> Indices:
     """Return the flat offsets of a box's voxels from its first, in a C-ordered array of `shape`. Do not modify."""
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return functools.reduce(np.add.outer, map(np.arange, [0] * len(box), np.multiply(box, steps), steps)).ravel()
+    return functools.reduce(
+        np.add.outer, map(np.arange, [0] * len(box), np.multiply(box, steps), steps, strict=True)
+    ).ravel()
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,6 @@ class Similarity(Plugin):
     def has_gpu_form(self) -> bool:
         return self._keeps_in_step("match", "match_on_card") and type(self).features is Similarity.features
 
-    def match_on_card(self, gpu: "Gpu", search: Search) -> DeviceArray:
+    def match_on_card(self, gpu: Gpu, search: Search) -> DeviceArray:
         """Optionally do as `match` does, with `search.guide` on the GPU. Return full (members, references) there."""
         raise NotImplementedError

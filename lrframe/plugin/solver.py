@@ -55,7 +55,7 @@ class Solver(Plugin):
     def can_solve_in_place(self) -> bool:
         return self._keeps_in_step("solve", "solve_in_place")
 
-    def solve_in_place(self, groups: "GroupsInPlace") -> None:
+    def solve_in_place(self, groups: GroupsInPlace) -> None:
         """Optionally do as `solve` does with a kernel of `lrframe.linalg` that needs no copy of the patches."""
         raise NotImplementedError
 
@@ -63,7 +63,7 @@ class Solver(Plugin):
     def has_gpu_form(self) -> bool:
         return self._keeps_in_step("solve", "solve_on_card")
 
-    def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
+    def solve_on_card(self, gpu: Gpu, patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
         """Optionally do as `solve` does on (patches, voxels, groups). The ranks come back as a NumPy array."""
         raise NotImplementedError
 
@@ -116,7 +116,7 @@ class SpectralSolver(Solver):
         shrunk, gains = shrink(groups.patches, self._gain_for(patches, voxels), centre=self.centre)
         return Estimate(shrunk, self.rank_of(gains))
 
-    def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
+    def solve_on_card(self, gpu: Gpu, patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
         from lrframe.cuda import shrink_on_card
 
         shrunk, gains = shrink_on_card(gpu, patches, self._gain_for(*patches.shape[:2]), centre=self.centre)

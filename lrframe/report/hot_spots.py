@@ -65,7 +65,7 @@ def hot_spots(result: Result) -> list[HotSpot]:
 def _around(voxel: Array, spacing: Array, shape: Shape) -> tuple[tuple[slice, ...], Array]:
     """Return the box that holds a voxel's shell, and the distance to each voxel of it."""
     reach = np.ceil(_SHELL[1] / spacing).astype(int)
-    box = tuple(map(slice, np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, shape)))
+    box = tuple(map(slice, np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, shape), strict=True))
     offsets = [
         (np.arange(span.start, span.stop) - at) * size for span, at, size in zip(box, voxel, spacing, strict=True)
     ]

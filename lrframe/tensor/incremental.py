@@ -44,7 +44,7 @@ class IncrementalHOSVD:
         self._grams: dict[int, Array] = {}
         self._energy = 0.0
 
-    def update(self, block: Array) -> "IncrementalHOSVD":
+    def update(self, block: Array) -> IncrementalHOSVD:
         block = prepared(block, self._error)
         old, axis = self._so_far, self._axis % block.ndim
         if block.ndim < 2 or (old and block.ndim != len(old.shape)):

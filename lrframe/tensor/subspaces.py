@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -11,8 +11,8 @@ from lrframe._core.arrays import Array, Shape
 from lrframe.errors import InputError
 from lrframe.tensor.algebra import as_tensor, cross_product, mode_product, unfold
 
-Ranks: TypeAlias = int | Sequence[int | None] | None
-Seed: TypeAlias = int | np.random.Generator | None
+type Ranks = int | Sequence[int | None] | None
+type Seed = int | np.random.Generator | None
 
 SAFETY = 0.995
 """Of a squared error bound, the share to spend. The rest is room for rounding."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from lrframe.tensor.subspaces import SAFETY, Ranks, checked_ranks, leading, prep
 # For a longer mode, improving the last round's basis is much quicker than a new eigendecomposition.
 _LONGEST_FRESH_MODE = 1000
 
-Finder: TypeAlias = Callable[[Array, int, int, Array | None], Array]
+type Finder = Callable[[Array, int, int, Array | None], Array]
 """Given a tensor, a mode, a rank and any earlier basis, returns the mode's leading vectors."""
 
 

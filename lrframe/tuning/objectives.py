@@ -133,7 +133,9 @@ class ReferenceScore(Objective):
         return values
 
     def measure(self, results: list[list[Floats]]) -> Measure:
-        comparison = self._compared(self._joined(list(map(self._restored, self._crops, self._sources, results[0]))))
+        comparison = self._compared(
+            self._joined(list(map(self._restored, self._crops, self._sources, results[0], strict=True)))
+        )
         # Against repeats, a map of errors would count the reference's noise too.
         errors = self._metric.checked_error_map(comparison) if self._is_clean else None
         means = [] if errors is None else [float(errors[comparison.mask].mean(dtype=float))]

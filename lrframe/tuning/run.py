@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from lrframe.tuning.space import Space, Wanted
 
 MAX_TRIALS = 1000
 
-Images: TypeAlias = ImageLike | Sequence[ImageLike]
+type Images = ImageLike | Sequence[ImageLike]
 
 _log = logging.getLogger(__name__)
 # Of 30 candidates that are no better than the start, one seems better by this much in 4% of searches.

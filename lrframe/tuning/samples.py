@@ -63,7 +63,7 @@ class Sample:
         results = (
             [*self._run(pipeline, [marked]), self._last] if was_just_measured else self._run(pipeline, [marked, plain])
         )
-        return list(itertools.chain.from_iterable(map(contrasts_kept, self._lesions, *results)))
+        return list(itertools.chain.from_iterable(map(contrasts_kept, self._lesions, *results, strict=True)))
 
     def _run(self, pipeline: Pipeline, inputs: Sequence[list[Floats]]) -> list[list[Floats]]:
         """Give each crop a thread, or a whole image all of them."""

@@ -4,10 +4,11 @@ import tomllib
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from lrframe._core.describe import unaliased
 from lrframe._core.settings import Settings
 from lrframe.engine import Grid, Stage
 from lrframe.errors import InputError, located, suggest
@@ -16,7 +17,7 @@ from lrframe.pipeline.overrides import chosen_stages
 from lrframe.plugin import Plugin, Similarity
 from lrframe.plugin.registry import Registry
 
-Wanted: TypeAlias = Mapping[str, tuple[float, float] | list[Any] | None]
+type Wanted = Mapping[str, tuple[float, float] | list[Any] | None]
 """For each key as `--set` takes it: a (low, high) range, a list of values, or None for the declared range."""
 
 _PLUGIN_KEYS = ("similarity", "solver")
@@ -53,7 +54,7 @@ def parse_search(texts: Iterable[str]) -> Wanted:
 def _value(text: str) -> Any:
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError, RecursionError:
         return text
 
 
@@ -155,7 +156,9 @@ class Space:
         pipeline = pipeline.override(changes, registry=self._registry)
         if any(key.split(".")[-1] == "step" for key in values):
             return pipeline
-        return pipeline.with_stages(list(map(self._with_like_overlap, pipeline.patch_stages, self.start.patch_stages)))
+        return pipeline.with_stages(
+            list(map(self._with_like_overlap, pipeline.patch_stages, self.start.patch_stages, strict=True))
+        )
 
     def _applies(self, key: str, pipeline: Pipeline) -> bool:
         """The plugin that was chosen may not have the parameter."""
@@ -182,7 +185,8 @@ def _spread(settings: type[Settings], name: str, given: tuple[float, ...] | None
     """Return values over a range: the one given, else the declared one."""
     field = settings.model_fields[name]
     declared: Any = field.json_schema_extra or {}
-    kinds = [field.annotation, *typing.get_args(field.annotation)]
+    annotation = unaliased(field.annotation)
+    kinds = [annotation, *map(unaliased, typing.get_args(annotation))]
     if given is None and "search" not in declared:
         literals = [
             value for kind in kinds if typing.get_origin(kind) is typing.Literal for value in typing.get_args(kind)

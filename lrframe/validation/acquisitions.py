@@ -51,7 +51,7 @@ def few_views(truth: Array, spacing: float, sigma: float, workers: int | None) -
     angles = np.arange(0, 180, spacing)
     sinogram = phantoms.with_noise(radon(truth.astype(float), angles, circle=False), sigma)
     starts = len(sinogram) // 2 - np.array(truth.shape) // 2
-    box = tuple(map(slice, starts, starts + truth.shape))
+    box = tuple(map(slice, starts, starts + truth.shape, strict=True))
     return lrframe.reconstruct(sinogram, angles=angles, workers=workers).data[box], iradon(sinogram, angles)[box]
 
 

@@ -1,6 +1,6 @@
 """Simulated acquisitions. Each takes a clean image and returns what a scanner would show, with and without noise."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
@@ -8,7 +8,7 @@ from skimage.transform import iradon, radon
 
 from lrframe._core.arrays import Array, Floats, Shape
 
-Filter: TypeAlias = Literal["blur", "zero-fill", "partial-fourier"]
+type Filter = Literal["blur", "zero-fill", "partial-fourier"]
 
 _WATER_PER_MM = 0.02
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lrframe._core.settings import Settings, parameter
 from lrframe.errors import InputError, located, suggest
@@ -25,8 +25,6 @@ from lrframe.validation.measures import (
     checked_floors,
     find_measure,
 )
-
-Built = TypeVar("Built")
 
 
 class Options(Settings):
@@ -106,7 +104,7 @@ def locate(name_or_path: str | os.PathLike[str]) -> Path:
     return shipped[path.name]
 
 
-def each_table(document: Mapping[str, Any], key: str, build: Callable[[dict[str, Any]], Built]) -> list[Built]:
+def each_table[Built](document: Mapping[str, Any], key: str, build: Callable[[dict[str, Any]], Built]) -> list[Built]:
     built = []
     for number, table in enumerate(document[key], start=1):
         with located(f"{key} {number}"):

@@ -224,7 +224,7 @@ def _discs(inside: Mask, side: int, radius: float, spacing: Sequence[float], sli
     if not len(offsets):
         return None
     offset = np.array(np.unravel_index(np.bincount(np.ravel_multi_index(offsets.T, steps)).argmax(), steps))
-    corners = np.argwhere(fits[tuple(map(slice, offset, [None] * 3, steps))]) * steps + offset
+    corners = np.argwhere(fits[tuple(map(slice, offset, [None] * 3, steps, strict=False))]) * steps + offset
     slices, rows, columns = corners.T[..., None, None]
     down, across = np.arange(side)[:, None], np.arange(side)
     # Centres between the pixels sample the edge finely.

@@ -79,7 +79,7 @@ def blind_tuning(noisy, true_score):
 def tuning():
     heading("case", "dB gained from `default`", "dB gained from a poor start", "dB under the best candidate")
     for name, noisy, true_score in itertools.chain(repeated_scans(), simulated_scans()):
-        row(name, *map(format, blind_tuning(noisy, true_score), ("+.2f", "+.2f", ".2f")))
+        row(name, *map(format, blind_tuning(noisy, true_score), ("+.2f", "+.2f", ".2f"), strict=True))
 
 
 def tuning_time():

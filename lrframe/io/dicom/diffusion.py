@@ -95,7 +95,7 @@ def _in_patient(vector: Vector, tags: Tags) -> Vector:
     if len(vector) != 3 or not (axes := _axes(tags)):
         return ()
     # Slices differ in the last digits of their orientation, and yet share a gradient.
-    return tuple(round(sum(map(float.__mul__, vector, parts)), 6) for parts in zip(*axes, strict=True))
+    return tuple(round(sum(map(float.__mul__, vector, parts, strict=False)), 6) for parts in zip(*axes, strict=True))
 
 
 def _plane(tags: Tags) -> int:

@@ -51,7 +51,7 @@ class Encoding:
     """New stored steps in one of the source's."""
 
     @classmethod
-    def of(cls, header: Dataset) -> "Encoding":
+    def of(cls, header: Dataset) -> Encoding:
         dtype = stored_type(header)
         return cls(dtype, int(Tags(header).number("BitsStored", 8 * dtype.itemsize)))
 

@@ -50,7 +50,7 @@ def table(found: list[Series]) -> str:
         for number, stack in enumerate(stacks, start=1):
             rows.append((f"  {series.label}.{number}", "", "", "", *_cells(stack, stack.kind)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def _cells(stack: Stack, description: str) -> tuple[str, str, str]:

@@ -124,13 +124,13 @@ def _using(instance: Instance) -> Iterator[None]:
     with located(f"{instance.path.name} cannot be used"):
         try:
             yield
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:
             raise InputError(f"it is truncated or damaged ({type(error).__name__})") from error
 
 
-def _canvas_for(stack: Stack) -> "_Canvas":
+def _canvas_for(stack: Stack) -> _Canvas:
     first = stack.first.instance
     with _using(first):
         check_size(header_of(first), first.size)
@@ -152,7 +152,7 @@ def _read_pixels(instance: Instance) -> tuple[Dataset, Array]:
     return header, stored
 
 
-def _has_spare(stored: Array, uses: list[tuple["_Canvas", Frame, Shape]]) -> bool:
+def _has_spare(stored: Array, uses: list[tuple[_Canvas, Frame, Shape]]) -> bool:
     """Tell whether a mosaic's unused tiles hold anything."""
     frames = [frame for _, frame, _ in uses]
     if frames[0].shape == stored.shape[1:3]:

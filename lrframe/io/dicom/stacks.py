@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from lrframe.errors import InputError
 from lrframe.io.dicom.acquisitions import separate_acquisitions
 from lrframe.io.dicom.diffusion import NO_DIRECTION
 from lrframe.io.dicom.frames import INTENSITY, Frame
-
-Member = TypeVar("Member")
 
 _SAME_DIRECTION = 1e-3
 # Prospective motion correction turns and moves each volume a little.
@@ -67,7 +64,7 @@ def stacks_of(frames: list[Frame]) -> list[Stack]:
     return sorted(map(ordered, groups), key=lambda stack: (not stack.is_measured, -len(stack.frames)))
 
 
-def grouped(members: Iterable[Member], key: Callable[[Member], Hashable]) -> list[list[Member]]:
+def grouped[Member](members: Iterable[Member], key: Callable[[Member], Hashable]) -> list[list[Member]]:
     groups = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)

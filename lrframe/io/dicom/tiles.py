@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lrframe.io.dicom.frames import Frame
 
 
-def mosaic_tiles(sheet: "Frame", vendor: Vendor) -> list["Frame"]:
+def mosaic_tiles(sheet: Frame, vendor: Vendor) -> list[Frame]:
     count = vendor.mosaic_count
     per_side = math.ceil(math.sqrt(count))
     rows, columns = _tile_shape(sheet, count, per_side, per_side)
@@ -30,7 +30,7 @@ def mosaic_tiles(sheet: "Frame", vendor: Vendor) -> list["Frame"]:
     return _tiles(dataclasses.replace(sheet, shape=(rows, columns), doubt=doubt), per_side, positions)
 
 
-def grid_tiles(sheet: "Frame", grid: list[Tags]) -> list["Frame"]:
+def grid_tiles(sheet: Frame, grid: list[Tags]) -> list[Frame]:
     """A grid has no empty row, and states each slice's position."""
     per_row = math.ceil(math.sqrt(len(grid)))
     shape = _tile_shape(sheet, len(grid), math.ceil(len(grid) / per_row), per_row)
@@ -40,13 +40,13 @@ def grid_tiles(sheet: "Frame", grid: list[Tags]) -> list["Frame"]:
     return _tiles(dataclasses.replace(sheet, shape=shape), per_row, positions)
 
 
-def _tile_shape(sheet: "Frame", count: int, per_column: int, per_row: int) -> tuple[int, int]:
+def _tile_shape(sheet: Frame, count: int, per_column: int, per_row: int) -> tuple[int, int]:
     if sheet.shape[0] % per_column or sheet.shape[1] % per_row:
         raise InputError(f"it is a mosaic whose {count} tiles do not divide its {sheet.shape} pixels")
     return sheet.shape[0] // per_column, sheet.shape[1] // per_row
 
 
-def _tiles(model: "Frame", per_row: int, positions: list[Any]) -> list["Frame"]:
+def _tiles(model: Frame, per_row: int, positions: list[Any]) -> list[Frame]:
     rows, columns = model.shape
     return [
         dataclasses.replace(

@@ -106,7 +106,7 @@ class _Writer:
         try:
             dataset = self._derivations[bool(pictures)].dataset(instance, number, stored, encoding)
             pydicom.dcmwrite(file, dataset, enforce_file_format=True)
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             raise
         except Exception as error:
             # The library's own words could quote the header.

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
@@ -18,13 +18,11 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _log = logging.getLogger(__name__)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the code on disk.
 
     The function releases the GIL. It may call subroutines from `lrframe.linalg`, and from files whose subroutines its
@@ -39,12 +37,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small subroutine into each of its callers."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 

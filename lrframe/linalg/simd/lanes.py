@@ -33,7 +33,7 @@ class Lanes(types.Type):
     def can_convert_from(self, typing_context: Any, other: types.Type) -> Any:
         return Conversion.safe if isinstance(other, _SCALARS) else None
 
-    def unify(self, typing_context: Any, other: types.Type) -> "Lanes | None":
+    def unify(self, typing_context: Any, other: types.Type) -> Lanes | None:
         return self if isinstance(other, _SCALARS) else None
 
 

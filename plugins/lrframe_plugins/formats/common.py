@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from lrframe.plugin import Array, Image, InputError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
-Details = TypeVar("Details")
 
-
-def details_of(image: Image, kind: type[Details]) -> Details | None:
+def details_of[Details](image: Image, kind: type[Details]) -> Details | None:
     """Return what a format kept of the file, if the image was read by that format."""
     details = image.source.details if image.source else None
     return details if isinstance(details, kind) else None

@@ -45,7 +45,7 @@ class _Layout:
     is_reversed: tuple[bool, ...]
 
     @classmethod
-    def plain(cls, count: int) -> "_Layout":
+    def plain(cls, count: int) -> _Layout:
         return cls(tuple(range(count)), (False,) * count)
 
     @property

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lrframe.io import as_json, facts_of, without_identifiers
 from lrframe.plugin import Array, Image
 from lrframe_plugins.formats.common import sidecars_of
 
-Keys: TypeAlias = dict[str, list[str]]
+type Keys = dict[str, list[str]]
 """The lines of each key."""
 
 STRUCTURE = ("dim", "vox", "layout", "datatype", "transform", "scaling", "file")

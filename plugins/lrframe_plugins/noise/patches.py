@@ -63,5 +63,5 @@ def _shapes(image: Shape, most: int) -> list[Shape]:
     dimensions = max(1, sum(length > 1 for length in image))
     sides = [(round(voxels ** (1 / dimensions)),) * len(image) for voxels in (most, 8)]
     sides += [tuple(1 if axis == thin else 2 for axis in range(len(image))) for thin in range(len(image))]
-    shapes = (tuple(map(min, side, image)) for side in sides)
+    shapes = (tuple(map(min, side, image, strict=True)) for side in sides)
     return [shape for shape in dict.fromkeys(shapes) if math.prod(shape) >= 3]

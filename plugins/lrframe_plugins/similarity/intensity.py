@@ -55,7 +55,7 @@ class Knn(Similarity):
     def match(self, search: Search) -> Indices:
         return nearest_by_squares(self._thinned(search), self.group_size)
 
-    def match_on_card(self, gpu: "Gpu", search: Search) -> DeviceArray:
+    def match_on_card(self, gpu: Gpu, search: Search) -> DeviceArray:
         from lrframe_plugins.similarity.gpu import nearest_on_gpu
 
         return nearest_on_gpu(gpu, self._thinned(search), self.group_size)

@@ -24,7 +24,7 @@ class Window(Similarity):
         corners[:, 0] = search.references
         return corners
 
-    def match_on_card(self, gpu: "Gpu", search: Search) -> DeviceArray:
+    def match_on_card(self, gpu: Gpu, search: Search) -> DeviceArray:
         from lrframe_plugins.similarity.gpu import whole_windows
 
         return whole_windows(gpu, search)

@@ -45,7 +45,7 @@ class LeadingSolver(SpectralSolver):
     def solve_in_place(self, groups: GroupsInPlace) -> None:
         truncate(groups, self._truncation_for(*groups.sides), centre=self.centre)
 
-    def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
+    def solve_on_card(self, gpu: Gpu, patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
         from lrframe.cuda import truncate_on_card
 
         if not self.is_iterative:

@@ -25,7 +25,7 @@ class Wiener(Solver):
     def solve_in_place(self, groups: GroupsInPlace) -> None:
         ridge_filter_in_place(groups, self._ridge(*groups.sides))
 
-    def solve_on_card(self, gpu: "Gpu", patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
+    def solve_on_card(self, gpu: Gpu, patches: DeviceArray, pilot: DeviceArray | None) -> tuple[DeviceArray, Array]:
         from lrframe.cuda import ridge_filter_on_card
 
         return ridge_filter_on_card(gpu, patches, pilot, self._ridge(*patches.shape[:2]))

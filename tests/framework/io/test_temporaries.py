@@ -1,7 +1,6 @@
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,10 +81,3 @@ def test_a_full_disk_is_explained_in_one_line(scan, tmp_path):
         (line,) = run.stderr.read().splitlines()
     assert run.returncode == 2 and line.endswith("cannot be written: File too large")
     assert names(tmp_path) == ["in"]
-
-
-def test_a_folder_is_written_where_pathlib_knows_no_mounts(scan, tmp_path, monkeypatch):
-    """As on Windows under Python 3.11."""
-    monkeypatch.setattr(Path, "is_mount", None)
-    lrframe.save(scan, tmp_path / "out")
-    assert names(tmp_path / "out") == names(tmp_path / "in")
