@@ -18,7 +18,7 @@ def head(shape: Shape = (96, 112, 80), *, rng: int | np.random.Generator = 0) ->
     points = np.stack(axes, axis=-1)
     voxel = 2 / max(shape)
 
-    def inside(distance: Floats) -> Floats:
+    def inside(distance: Array) -> Array:
         return 0.5 - 0.5 * np.tanh(distance / (0.6 * voxel))
 
     def waves(frequency: float, count: int = 24) -> Floats:

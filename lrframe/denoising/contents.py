@@ -70,11 +70,11 @@ def _in_body(volumes: Volumes, noise: Noise) -> Array:
     # A blank volume would leave no voxel that is usable in all of them.
     is_live = usable.sum(axis=1) >= usable.sum(axis=1).max() / 2
     kept = usable[is_live].all(axis=0)
-    series = series[is_live][:, kept].astype(float)
+    live = series[is_live][:, kept].astype(float)
     if noise.relative_level is not None:
-        series /= values_at(noise.relative_level, places)[kept]
-    means = np.median(series, axis=0)
-    return series[:, means > body_threshold(means)]
+        live /= values_at(noise.relative_level, places)[kept]
+    means = np.median(live, axis=0)
+    return live[:, means > body_threshold(means)]
 
 
 def _unlike_variances(before: Array, after: Array) -> Array:

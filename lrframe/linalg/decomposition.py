@@ -64,7 +64,7 @@ class Decomposition:
         return out
 
     def _vector_arguments(self, ranks: Indices) -> tuple[Array, ...]:
-        room = aligned_empty(ranks.max(), self._order | 1, _PAIR)
+        room = aligned_empty(int(ranks.max()), self._order | 1, _PAIR)
         return self._reflections, self._bands, ranks, starting_vectors(self._order, self._order), room, self._work
 
 

@@ -114,6 +114,6 @@ class _LargeDecomposition:
         return self._vectors[:, :rank].astype(np.float32, order="C")
 
     def rebuild(self, gains: Floats) -> Floats:
-        rank = np.flatnonzero(gains.any(axis=0)).max(initial=0) + 1
+        rank = int(np.flatnonzero(gains.any(axis=0)).max(initial=0)) + 1
         basis = self.vectors(rank)
         return self._orient((basis * gains[:, :rank, None]).mT @ (basis @ self._oriented)) + self._mean

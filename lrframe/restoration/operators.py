@@ -201,12 +201,13 @@ def _functions(operator: Any, measured_shape: Shape, shape: Sequence[int] | None
 def _check_adjoint(problem: Inverse) -> None:
     """Test that <A x, y> = <x, A* y>. With y near A x the products are large, so that a wrong scale shows."""
     rng = np.random.default_rng(1)
-    image = rng.standard_normal(problem.shape, np.float32)
-    there = problem.forward(image)
+    image: Array = rng.standard_normal(problem.shape, np.float32)
+    there: Array = problem.forward(image)
     if not (np.isfinite(there).all() and there.any()):
         raise InputError("the operator returns only zeros, or values that are not finite")
-    for values in (there, rng.standard_normal(there.shape, np.float32) * np.abs(there).mean()):
-        one, other = np.sum(there * values, dtype=float), np.sum(image * problem.adjoint(values), dtype=float)
+    random: Array = rng.standard_normal(there.shape, np.float32) * np.abs(there).mean()
+    for values in (there, random):
+        one, other = (there * values).sum(dtype=np.float64), (image * problem.adjoint(values)).sum(dtype=np.float64)
         scale = math.sqrt(np.sum(np.square(there * values, dtype=float)))
         if not math.isclose(one, other, rel_tol=_ROUNDING, abs_tol=_ADJOINT_TOLERANCE * scale):
             raise InputError(

@@ -91,7 +91,8 @@ class Scanner:
             if self._chance(0.25):
                 passband *= np.exp(-rng.uniform(-0.3, 1) * _FX**2)
             return (passband + self._chance(0.4) * log_uniform(rng, 0.005, 0.2)).astype(np.float32)
-        lowest, unevenness = {"ct": (0.3, 0.01), "speckle": (0.17, 0.35)}.get(self._type, (0.25, rng.choice([0, 0.5])))
+        usual = 0.25, 0.5 * int(rng.integers(2))
+        lowest, unevenness = {"ct": (0.3, 0.01), "speckle": (0.17, 0.35)}.get(str(self._type), usual)
         highest = 0.55 if self._is_extreme and self._type != "ct" else 1.6
         widths, turn = log_uniform(rng, lowest, highest) * np.exp(rng.normal(0, unevenness, 2)), 0.0
         if self._type == "speckle":
@@ -210,10 +211,8 @@ class Scanner:
             depth = np.cumsum(is_body, axis=rng.integers(1, 3), dtype=np.float32)
             echo = np.hypot(echo * np.exp(-depth / log_uniform(rng, 8, 150)), echo.max() * log_uniform(rng, 0.01, 0.2))
         if self._chance(0.2):
-            sigma = echo * grains.std()
-            return Scan(
-                echo * grains, usable, sigma, (grains - grains.mean()) / grains.std(), is_body, is_magnitude=True
-            )
+            sigma, unit = echo * grains.std(), np.asarray((grains - grains.mean()) / grains.std())
+            return Scan(echo * grains, usable, sigma, unit, is_body, is_magnitude=True)
         # B-mode images are compressed, smoothed and given a grey curve.
         noise = np.log(grains + 1e-3)
         if self._chance(0.5):

@@ -1,8 +1,9 @@
 """The presets beside other tools on repeated real scans."""
 
 import os
+import subprocess
+import tempfile
 
-import ants
 import numpy as np
 from dipy.denoise.nlmeans import nlmeans
 from dipy.denoise.noise_estimate import estimate_sigma
@@ -23,9 +24,13 @@ def above_zero(image):
 
 
 def with_ants(image):
-    values = np.squeeze(above_zero(image))
-    result, seconds = timed(ants.denoise_image, ants.from_numpy(values, spacing=image.voxel_size[: values.ndim]))
-    return result.numpy(), seconds
+    """The options are ANTsPy's defaults."""
+    values = above_zero(image)
+    with tempfile.TemporaryDirectory() as folder:
+        lrframe.save(lrframe.Image(values, np.diag([*(*image.voxel_size, 1)[:3], 1])), f"{folder}/in.nii")
+        words = f"DenoiseImage -d {np.squeeze(values).ndim} -n Rician -s 1 -p 1 -r 2 -i in.nii -o out.nii".split()
+        seconds = timed(subprocess.check_call, words, cwd=folder)[1]
+        return lrframe.load(f"{folder}/out.nii").data, seconds
 
 
 def with_dipy(image):

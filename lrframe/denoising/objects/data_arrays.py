@@ -57,7 +57,7 @@ def arranged(array: Any, scan: Any, image: Image) -> Array:
             )
         places = [image.axes.index(letter) for letter in letters]
     wanted = image.spatial_axes if set(places) <= set(image.spatial_axes) else range(image.data.ndim)
-    lacking = [index for index, axis in enumerate(wanted) if axis not in places]
+    lacking = tuple(index for index, axis in enumerate(wanted) if axis not in places)
     return np.expand_dims(array.to_numpy().transpose(np.argsort(places)), lacking)
 
 

@@ -14,7 +14,8 @@ _ENOUGH = 50
 
 def sample_patches(volumes: Array, usable: Mask, count: int, voxels: int = 64) -> Array:
     """Return up to `count` patches that are wholly usable and not constant. They shrink until enough fit."""
-    best, axes = np.zeros((0, 2), np.float32), tuple(range(1, volumes.ndim))
+    best: Array = np.zeros((0, 2), np.float32)
+    axes = tuple(range(1, volumes.ndim))
     # Padding changes neither where they fall nor how many fit.
     box = box_around(usable[0] if len(usable) == 1 else np.asarray(usable.any(axis=0)))
     volumes, usable = volumes[:, *box], usable[:, *box]

@@ -107,7 +107,7 @@ class Survey:
 
         means: dict[str, Any] = {name: mean(name, "weight") for name in ("log_sigma", "mean", "variance", "plateau")}
         means |= {name: mean(name, "layer_weight") for name in ("log_spectrum", "log_profile")}
-        sums = {name: np.sum([getattr(survey, name) for survey in surveys], 0) for name in ("weight", "layer_weight")}
+        sums: dict[str, Any] = {name: sum(getattr(one, name) for one in surveys) for name in ("weight", "layer_weight")}
         return cls(surveys[0].lattice, **means, **sums)
 
     @property

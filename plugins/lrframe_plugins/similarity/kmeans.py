@@ -55,7 +55,7 @@ def _spatial_distances(search: Search) -> Floats:
     """Return each candidate's squared distance from its reference, under one half, laid out as by `empty_distances`."""
     shape, window = search.guide.shape, search.window_shape
     offsets = np.resize(search.references - search.window_corners, (-(-len(search.references) // LANES), 1, LANES))
-    squares = np.zeros(offsets.shape, np.float32)
+    squares: Floats = np.zeros(offsets.shape, np.float32)
     for place, width in zip(np.unravel_index(offsets, shape), window, strict=True):
         along_axis = np.square(np.arange(width)[:, None] - place, dtype=np.float32)
         squares = (squares[:, :, None] + along_axis[:, None]).reshape(len(place), -1, LANES)
