@@ -1,7 +1,6 @@
 """Tables with gaps, and the error of filling them."""
 
 import numpy as np
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 

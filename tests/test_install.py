@@ -66,9 +66,10 @@ def test_simultaneous_first_runs_from_an_untouched_install(route, repository, tm
 
 def test_the_run_script_installs_only_when_it_must(tmp_path):
     """A stand-in for Python logs what would be installed, and fails while the file `offline` exists."""
-    root, python = tmp_path / "a clone", tmp_path / "python3"
+    root, python = tmp_path / "a clone", tmp_path / "python3.99"
     (root / ".venv/bin").mkdir(parents=True)
     shutil.copy(ROOT / "run", root)
+    (root / ".python-version").write_text("3.99\n")
     (root / "pyproject.toml").write_text("first")
     python.write_text('#!/bin/sh\n[ "$2" = venv ] || { test ! -e offline && shift $(($# - 1)) && echo "$1" >>log; }')
     python.chmod(0o755)

@@ -75,9 +75,10 @@ def test_bad_archives_are_explained(command, scratch, series, monkeypatch):
 
 def test_sigterm_removes_the_private_folder(scratch, series):
     pack(series)
+    # Python handles a signal that comes just before a sleep only after it, so the sleeps are short.
     code = (
         "import time, lrframe; from lrframe.io.dicom import survey;"
-        "survey.survey = lambda *_, **__: (print(flush=True), time.sleep(60)); lrframe.load('in.zip')"
+        "survey.survey = lambda *_, **__: (print(flush=True), [*map(time.sleep, [0.1] * 600)]); lrframe.load('in.zip')"
     )
     environment = os.environ | {"TMPDIR": str(scratch)}
     with subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE) as process:
