@@ -61,7 +61,9 @@ def serial():
     head = lrframe.Image(phantoms.with_noise(brainweb(), 12.75))
     cases = [(f"BrainWeb, `{preset}`, sigma given", head, preset, 12.75) for preset in ("fast", "default", "best")]
     cases += [("BrainWeb, `default`", head, "default", 0)]
+    cases += [("BrainWeb without its air, `default`", head.with_data(head.data * (brainweb() > 10)), "default", 0)]
     cases += [("half a mammogram, `default`", scans.mammogram(2048), "default", 0)]
+    cases += [("diffusion, 140 x 140 x 48 x 32, `default`", scans.diffusion(32, 48), "default", 0)]
     heading("run", "holds the lock", "in the calling thread", "speed-up allowed on 16 / 64 cores")
     for name, image, preset, sigma in cases:
         with tempfile.TemporaryDirectory() as folder:
