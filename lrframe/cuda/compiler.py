@@ -17,6 +17,7 @@ from lrframe.linalg.blocks import oriented
 from lrframe.linalg.simd.compiler import cache_for
 
 _log = logging.getLogger(__name__)
+_CONSTANTS = {"LANES": 1, "HAS_WIDE_REGISTERS": True}
 _THREADS_PER_BLOCK = 128
 # Numba warns of any smaller launch. Spare threads end at once.
 _LEAST_BLOCKS = 128
@@ -63,7 +64,7 @@ def _translate(function: Any) -> _Translation:
     code, files = function.__code__, {inspect.getfile(function)}
     names = {"__name__": function.__module__}
     for name in function.__globals__.keys() & set(code.co_names):
-        value = 1 if name == "LANES" else function.__globals__[name]
+        value = _CONSTANTS.get(name, function.__globals__[name])
         value = next((counterpart for operation, counterpart in ONE_LANE if operation is value), value)
         if is_jitted(value):
             value, callee_files = _device_function(value)

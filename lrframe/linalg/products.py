@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lrframe._core.arrays import LaneArray
+from lrframe._core.arrays import LaneArray, Shape
 from lrframe.linalg.simd.compiler import inline, subroutine
-from lrframe.linalg.simd.lanes import where
+from lrframe.linalg.simd.lanes import HAS_WIDE_REGISTERS, where
 
 Four = tuple[Any, Any, Any, Any]
 # NumPy booleans, because Numba would compile `multiply` once for each Python one.
@@ -50,6 +50,10 @@ def add_scaled(sums: Four, values: Four, factor: Any) -> Four:
 def add_tile(sums: Four, left: LaneArray, rows: Four, right: LaneArray, columns: Four, start: int, stop: int) -> Four:
     """Add four rows of ``left[:, start:stop] @ right[:, start:stop].T`` to four columns of sums."""
     first, second, third, fourth = sums
+    if not HAS_WIDE_REGISTERS:
+        first, second = _add_two_columns(first, second, left, rows, right, columns[:2], max(start, 0), stop)
+        third, fourth = _add_two_columns(third, fourth, left, rows, right, columns[2:], max(start, 0), stop)
+        return first, second, third, fourth
     for k in range(max(start, 0), stop):
         values, factors = column_of(left, rows, k), column_of(right, columns, k)
         first = add_scaled(first, values, factors[0])
@@ -57,6 +61,26 @@ def add_tile(sums: Four, left: LaneArray, rows: Four, right: LaneArray, columns:
         third = add_scaled(third, values, factors[2])
         fourth = add_scaled(fourth, values, factors[3])
     return first, second, third, fourth
+
+
+@inline
+def _add_two_columns(
+    first: Four, second: Four, left: LaneArray, rows: Four, right: LaneArray, columns: Shape, start: int, stop: int
+) -> tuple[Four, Four]:
+    """Add half a tile, two rows at a time, for a processor with room for only four sums."""
+    upper = _add_square((first[0], first[1], second[0], second[1]), left, rows[:2], right, columns, start, stop)
+    lower = _add_square((first[2], first[3], second[2], second[3]), left, rows[2:], right, columns, start, stop)
+    return (upper[0], upper[1], lower[0], lower[1]), (upper[2], upper[3], lower[2], lower[3])
+
+
+@inline
+def _add_square(
+    sums: Four, left: LaneArray, rows: Shape, right: LaneArray, columns: Shape, start: int, stop: int
+) -> Four:
+    for k in range(start, stop):
+        top, bottom, one, other = left[rows[0], k], left[rows[1], k], right[columns[0], k], right[columns[1], k]
+        sums = sums[0] + top * one, sums[1] + bottom * one, sums[2] + top * other, sums[3] + bottom * other
+    return sums
 
 
 @inline

@@ -11,13 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
 LANES = 16
 """Matrices in a block: the float32 values in one AVX-512 register. LLVM splits it on narrower processors."""
+
+HAS_WIDE_REGISTERS = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+"""Whether the registers hold 32 values of `LANES`. With AVX2 or NEON they hold 8."""
 
 _SCALARS = (types.Float, types.Integer)
 _FUSE_MULTIPLY_ADD = ("contract", "nsz")

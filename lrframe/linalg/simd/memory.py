@@ -149,14 +149,20 @@ def append_lanes(typing_context: Any, array: types.Array, length: Any, first: An
 
 
 def _transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
-    """Transpose a square of vectors in registers: log2(LANES) perfect shuffles."""
-    half = LANES // 2
-    zips = [
-        ir.VectorType(_INT32, LANES)([first + lane // 2 + LANES * (lane % 2) for lane in range(LANES)])
-        for first in (0, half)
-    ]
-    for _ in range(half.bit_length()):
-        vectors = [builder.shuffle_vector(vectors[i], vectors[i + half], order) for i in range(half) for order in zips]
+    """Transpose a square of vectors in registers, by shuffles that are one instruction on any width of processor."""
+    lanes = range(LANES)
+
+    def shuffled(first: int, second: int, order: list[int]) -> ir.Value:
+        return builder.shuffle_vector(vectors[first], vectors[second], ir.VectorType(_INT32, LANES)(order))
+
+    # Two perfect shuffles transpose each square of 4 x 4.
+    zips = [[lane // 4 * 4 + half + lane % 4 // 2 + LANES * (lane % 2) for lane in lanes] for half in (0, 2)]
+    for _ in range(2):
+        vectors = [shuffled(i, i + 2, order) for i in lanes if i % 4 < 2 for order in zips]
+    # Then squares of 4, and of 8, swap places across the diagonal.
+    for side in (4, 8):
+        swaps = [[lane & ~side | own | (LANES if lane & side else 0) for lane in lanes] for own in (0, side)]
+        vectors = [shuffled(i & ~side, i | side, swaps[bool(i & side)]) for i in lanes]
     return vectors
 
 
