@@ -39,8 +39,8 @@ def diffusion():
             (smooth, *_), seconds = timed(
                 mp_pca,
                 noisy,
-                patch_shape=5,
-                patch_overlap=3,
+                patch_shape=(5, 5, 5, volumes),
+                patch_overlap=(3, 3, 3, 0),
                 recombination="weighted",
                 mask=np.ones(anatomy.shape, bool),
                 progbar=False,
@@ -53,6 +53,17 @@ def diffusion():
             errors = np.subtract(*(tensor_measures(values[tissue], gradients) for values in (result, clean)))
             speed = f"{runs['dwidenoise'][1] / seconds:.1f}x"
             row(volumes, name, f"{rms(result - clean) / 5:.3f}", *(f"{rms(error):.4f}" for error in errors), speed)
+    heading("a whole head", "error / sigma: `default` / dwidenoise", "seconds", "speed")
+    clean = phantoms.diffusion(brainweb()[::2, ::2, ::3], 30)[0]
+    noisy = phantoms.with_noise(clean, 5)
+    (result, seconds), (theirs, peer_seconds) = warm(noisy), dwidenoise(noisy)
+    errors = joined([rms(values - clean) / 5 for values in (result.data, theirs)], ".3f")
+    row(
+        " x ".join(map(str, clean.shape)),
+        errors,
+        joined([seconds, peer_seconds], ".1f"),
+        f"{peer_seconds / seconds:.0f}x",
+    )
 
 
 def fmri():
