@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Self
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from lrframe._core.arrays import Floats, Shape
 from lrframe._core.limits import core_count
 from lrframe.errors import InputError
 
@@ -69,3 +71,8 @@ class Workers:
 def _blas_controller(modules_imported: int) -> ThreadpoolController:
     """Search the loaded libraries again only after an import, since a search takes milliseconds."""
     return ThreadpoolController()
+
+
+def cleared(shape: int | Shape) -> Floats:
+    """Return zeros for a thread to work in. `numpy.zeros` would hold the interpreter lock while it clears them."""
+    return np.full(shape, 0, np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrframe._core.arrays import Array, Floats, Indices, Shape
 from lrframe._core.chunks import Window
-from lrframe._core.threads import Workers
+from lrframe._core.threads import Workers, cleared
 from lrframe.engine.checks import check_finite, checked_features, checked_matches
 from lrframe.engine.cores import blended_part, core_first
 from lrframe.engine.filters import blurred_window, spread_over_boxes
@@ -130,7 +130,7 @@ class Blender:
         corners, ranks = np.asarray(corners, np.intp), np.empty(len(corners), np.float32)
         sums = self._solving.solve(corners, sizes, inputs, ranks)
         blended = np.minimum(sizes, self.blended)
-        corner_weights = np.zeros(search.guide.shape, np.float32)
+        corner_weights = cleared(search.guide.shape)
         add_at_corners(corners, blended, group_weights(ranks, self.stage.rank_weight), corner_weights.ravel())
         return sums, corner_weights, ranks
 

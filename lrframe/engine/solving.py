@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrframe._core.arrays import Floats, Indices, Shape
-from lrframe._core.threads import Workers
+from lrframe._core.threads import Workers, cleared
 from lrframe.engine.checks import checked_estimate
 from lrframe.engine.patches import gather, scatter
 from lrframe.engine.rounds import Inputs
@@ -87,7 +87,7 @@ class InPlace(OnCopies):
         stage, stacking, shape = self._stage, self._stacking, inputs.source.shape
         source = stacking.stacked(inputs.source)
         pilot = source[:0] if inputs.pilot is None else stacking.stacked(inputs.pilot)
-        sums, layout = np.zeros(len(source) + LANES, np.float32), (stacking.depth, stacking.runs(shape), stacking.taper)
+        sums, layout = cleared(len(source) + LANES), (stacking.depth, stacking.runs(shape), stacking.taper)
         for batch, members in self._batches(corners, sizes):
             per_group = np.ones((2, len(members) + LANES), np.float32)
             np.square(inputs.levels[batch], out=per_group[0, : len(members)])

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from lrframe._core.arrays import Floats, Indices, Shape
+from lrframe._core.threads import cleared
 from lrframe.linalg import LANES, kernel, runs_of
 from lrframe.plugin import box_offsets
 
@@ -38,7 +39,7 @@ class Stacking:
         """Return the tile that holds the sum of each voxel's copies."""
         if self.planes == 1:
             return stacks.reshape(shape)
-        tile = np.zeros(shape, np.float32)
+        tile = cleared(shape)
         _add_up(stacks, tile[0].size, (0,) * self.planes, tile.ravel())
         return tile
 

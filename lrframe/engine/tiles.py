@@ -9,9 +9,9 @@ import numpy as np
 
 from lrframe._core.arrays import Indices, Shape
 
-# Large tiles waste less on their margins, and many tiles keep many threads busy.
+# Large tiles waste less on their margins and hold the interpreter lock less, and many tiles keep many threads busy.
 _REFERENCES_PER_SIDE = {2: (24, 32), 3: (8, 12)}
-_WANTED_TILES = 64
+_WANTED_TILES = 40
 _FLAT_PLANES = 4
 _LARGE_PLANE = 2**17
 
