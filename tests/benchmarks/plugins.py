@@ -26,6 +26,7 @@ def pairs():
         cells = []
         for solver in SOLVERS:
             pipeline = one_stage(find("solver", solver).target(), find("similarity", measure).target())
+            ours(noisy[:24, :24, :24], pipeline=pipeline, sigma=12.75)
             result, seconds = ours(noisy, pipeline=pipeline, sigma=12.75)
             gain = psnr(clean, result.data, mask=clean > 10) - psnr(clean, noisy, mask=clean > 10)
             cells.append(f"{gain:.1f} dB, {peer_seconds / seconds:.0f}x")
